@@ -51,30 +51,39 @@ absl::StatusOr<std::vector<T>> Download(const T* from, size_t count, cudaStream_
   return values;
 }
 
+// Replays the shapes of step that keep coming, and launches the others kernel by kernel.
 class GraphCache {
  public:
   using Key = std::array<int, 3>;
 
-  // Replays what `launch` did on the stream when this key first came.
+  // `launch` must do the same on the stream whenever the key is the same.
   absl::Status Launch(const Key& key, cudaStream_t stream, absl::FunctionRef<void()> launch) {
-    if (!graphs_.contains(key)) {
-      // CUDA frees a graph that is still running once it ends.
-      if (graphs_.size() == kMaxGraphs)
-        graphs_.erase(
-            std::ranges::min_element(graphs_, {}, [](auto& entry) { return entry.second.last_use; }));
-      ASSIGN_OR_RETURN(graphs_[key].exec, Capture(stream, launch));
+    // CUDA frees a graph that is still running once it ends.
+    if (shapes_.size() == kMostShapes && !shapes_.contains(key))
+      shapes_.erase(std::ranges::min_element(shapes_, {}, [](auto& entry) { return entry.second.last_use; }));
+    Shape& shape = shapes_[key];
+    shape.last_use = ++uses_;
+    if (++shape.uses <= kUsesBeforeGraph) {
+      launch();
+      return absl::OkStatus();
     }
-    graphs_[key].last_use = ++uses_;
-    cudaGraphLaunch(graphs_[key].exec.get(), stream);
+    if (shape.graph == nullptr) {
+      ASSIGN_OR_RETURN(shape.graph, Capture(stream, launch));
+    }
+    cudaGraphLaunch(shape.graph.get(), stream);
     return absl::OkStatus();
   }
 
  private:
-  // Graphs hold memory that no budget counts, so only this many are kept.
-  static constexpr size_t kMaxGraphs = 128;
+  // Each kernel of a graph takes about 5 KiB on the GPU and as much on the host. No budget counts that, and
+  // the driver keeps the most that was ever in use, even after cudaDeviceGraphMemTrim.
+  static constexpr size_t kMostShapes = 16;
+  // A shape that is soon forgotten would not repay its recording.
+  static constexpr int kUsesBeforeGraph = 3;
 
-  struct Graph {
-    GraphExec exec;
+  struct Shape {
+    GraphExec graph;
+    int64_t uses = 0;
     int64_t last_use = 0;
   };
 
@@ -91,7 +100,7 @@ class GraphCache {
     return GraphExec(exec);
   }
 
-  std::map<Key, Graph> graphs_;
+  std::map<Key, Shape> shapes_;
   int64_t uses_ = 0;
 };
 

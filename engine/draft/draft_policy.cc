@@ -123,7 +123,7 @@ void DraftPolicy::NoteVerdict(DraftRecord& record, int drafted, int accepted) {
 }
 
 void DraftPolicy::NoteTimes(const RoundTimes& times) {
-  // The first step with some number of rows also records its graph.
+  // The first step with some number of rows may also have to load its kernels.
   const int rows = std::min(times.load.sequences + times.drafts, kMostRows);
   const bool first = !seen_rows_[rows];
   seen_rows_[rows] = true;

@@ -50,8 +50,7 @@ class DraftPolicy {
   void NoteTimes(const RoundTimes& times);
 
  private:
-  // More rows are further tiles of the matvec, which cost as much as further steps. It also bounds the number
-  // of CUDA graphs.
+  // More rows are further tiles of the matvec, which cost as much as further steps.
   static constexpr int kMostRows = 64;
 
   // The median of the latest few, since any step may be held up.
