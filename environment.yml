@@ -1,17 +1,16 @@
 # The pinned toolchain and libraries. tools/dev installs them; CUDA comes from the machine or tools/cuda.yml.
+# A DGX Spark builds from this list too, so every pin must exist for linux-aarch64.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - bazel=7.7.1
-  - buildifier=8.5.1
   - gxx=14
   - binutils
   - patchelf
   - libabseil=20260107.1
   - spdlog=1.17.0
   - nlohmann_json=3.12.0
-  - cpp-httplib=0.43.2
   - openssl=3.6
   - gtest=1.17.0
   - gmock=1.17.0

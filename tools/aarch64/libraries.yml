@@ -1,4 +1,4 @@
-# The libraries of environment.yml for Arm, less the two that tools/scripts/aarch64.sh takes from elsewhere.
+# The libraries of environment.yml for Arm, less GoogleTest, which tools/scripts/aarch64.sh compiles.
 channels:
   - conda-forge
   - nodefaults

@@ -11,8 +11,6 @@ set_up_aarch64() {
   bazel_flags+=(--run_under="${emulator[*]}" --test_timeout=14400 --experimental_convenience_symlinks=ignore)
   install_packages "$root/tools/aarch64/tools.yml" "$tools"
   CONDA_SUBDIR=linux-aarch64 install_packages "$root/tools/aarch64/libraries.yml" "$libraries"
-  # cpp-httplib is one header.
-  cp -u "$ISKRA_ENV/include/httplib.h" "$libraries/include/"
   install_arm_gtest
   install_arm_cuda
   CUDA_HOME=$libraries-cuda

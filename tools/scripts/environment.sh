@@ -125,6 +125,11 @@ cuda_include() {
   dirname "$(find -L "$CUDA_HOME"/{targets/"$(uname -m)"-linux,targets,include} -name cuda_runtime.h -print -quit 2>/dev/null)"
 }
 
+set_up_httplib() {
+  CONDA_SUBDIR=linux-64 install_packages "$root/tools/httplib.yml" "$ISKRA_ENV-httplib"
+  ln -sf "$ISKRA_ENV-httplib/include/httplib.h" "$libraries/include/"
+}
+
 set_up_build() {
   [[ -z $cuda_archs ]] || return 0
   set_up_toolchain
@@ -134,6 +139,7 @@ set_up_build() {
     "x86_64 aarch64") set_up_aarch64 ;;
     *) die "ISKRA_TARGET is '$target': the only cross-compilation is from x86_64 for aarch64" ;;
   esac
+  set_up_httplib
   set_up_xgrammar
 }
 

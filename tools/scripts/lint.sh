@@ -60,6 +60,8 @@ lint() {
   set_up_build
   set_up_checks
   install_python_packages "$root/tools/lint.txt"
+  install_packages "$root/tools/lint.yml" "$ISKRA_ENV-lint"
+  PATH=$ISKRA_ENV-lint/bin:$PATH
   make_scratch
 
   local paths=() path files failed=0

@@ -46,7 +46,7 @@ bundle_licences() {
     copy_licences "$libraries" "$library" "$folder"
   done
   copy_licences "$libraries" include/nlohmann/json.hpp "$folder"
-  copy_licences "$ISKRA_ENV" include/httplib.h "$folder"
+  copy_licences "$ISKRA_ENV-httplib" include/httplib.h "$folder"
   install -D -m 644 -t "$folder/xgrammar" "$libraries"-xgrammar/{LICENSE*,NOTICE}
   # GCC's packages hold only their exception to this licence.
   for library in libgcc libstdcxx; do
