@@ -1,4 +1,4 @@
-"""Runs the fuzzer on each target, and keeps what it learns and finds in FOLDER/TARGET."""
+"""Runs the fuzzer on each target, one to a core, and keeps what it learns and finds in FOLDER/TARGET."""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.fuzz.seeds import SEEDS
@@ -53,10 +54,12 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=600, help="of CPU time for each target (600)")
     parser.add_argument("targets", nargs="*", choices=list(SEEDS), help="default: all")
     options = parser.parse_args()
-    results = [
-        fuzz(options.fuzzer, target, options.folder.absolute() / target, options.seconds)
-        for target in options.targets or SEEDS
-    ]
+
+    def run(target: str) -> bool:
+        return fuzz(options.fuzzer, target, options.folder.absolute() / target, options.seconds)
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as cores:
+        results = list(cores.map(run, options.targets or SEEDS))
     return 0 if all(results) else 1
 
 

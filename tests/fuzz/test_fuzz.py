@@ -13,6 +13,5 @@ def test_the_seeds_can_be_made(target, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.timeout(7200)
-@pytest.mark.parametrize("target", SEEDS)
-def test_ten_minutes_find_nothing(target):
-    assert "no finding" in dev("fuzz", target)
+def test_ten_minutes_on_each_target_find_nothing():
+    assert dev("fuzz").count("no finding") == len(SEEDS)
