@@ -86,6 +86,7 @@ TEST(JinjaLimits, RefuseDeepSyntax) {
     EXPECT_THAT(Render("{{ " + Repeated(opening, 50'000) + "u }}"), HasSubstr("too deep")) << opening;
   }
   EXPECT_THAT(Render(Repeated("{% if u %}", 50'000)), HasSubstr("too deep"));
+  EXPECT_EQ(Render(Repeated(Repeated("{% if u %}", 128) + "a" + Repeated("{% endif %}", 128), 2)), "aa");
 }
 
 TEST(JinjaLimits, CyclesAndChainsAreSafe) {

@@ -8,6 +8,9 @@
 namespace iskra::jinja {
 namespace {
 
+// Each takes over a kilobyte of stack. jinja2 itself stops short of this many.
+constexpr int kMostOpenBlocks = 128;
+
 Expr BlockText() { return {.kind = ExprKind::kName, .symbol = kBlockTextSymbol}; }
 
 class Parser {
@@ -22,7 +25,6 @@ class Parser {
 
  private:
   Statement ParseStatement() {
-    const Nesting nesting;
     Statement statement{.line = in_.Peek().line};
     if (in_.Accept("{{")) {
       statement.exprs.push_back(in_.ParseBareTuple());
@@ -58,6 +60,7 @@ class Parser {
   std::string_view ParseBody(Statement& statement, std::initializer_list<std::string_view> ends) {
     in_.Accept(":");
     in_.Expect("%}");
+    if (++open_blocks_ > kMostOpenBlocks) FailAt(statement.line, "blocks are nested too deeply");
     Body& body = statement.bodies.emplace_back();
     while (!in_.At("{%") ||
            std::ranges::none_of(ends, [&](std::string_view end) { return in_.At(end, 1); })) {
@@ -66,6 +69,7 @@ class Parser {
       }
       body.push_back(ParseStatement());
     }
+    --open_blocks_;
     in_.Next();
     return in_.Next().text;
   }
@@ -158,6 +162,7 @@ class Parser {
   }
 
   ExpressionParser in_;
+  int open_blocks_ = 0;
   bool in_loop_ = false;
 };
 
