@@ -51,7 +51,7 @@ absl::StatusOr<std::vector<T>> Download(const T* from, size_t count, cudaStream_
   return values;
 }
 
-// Replays the shapes of step that keep coming, and launches the others kernel by kernel.
+// Replays the latest shapes of step from CUDA graphs.
 class GraphCache {
  public:
   using Key = std::array<int, 3>;
@@ -63,11 +63,11 @@ class GraphCache {
       shapes_.erase(std::ranges::min_element(shapes_, {}, [](auto& entry) { return entry.second.last_use; }));
     Shape& shape = shapes_[key];
     shape.last_use = ++uses_;
-    if (++shape.uses <= kUsesBeforeGraph) {
-      launch();
-      return absl::OkStatus();
-    }
     if (shape.graph == nullptr) {
+      if (shapes_.size() == kMostShapes && ++shape.uses <= kUsesBeforeGraph) {
+        launch();
+        return absl::OkStatus();
+      }
       ASSIGN_OR_RETURN(shape.graph, Capture(stream, launch));
     }
     cudaGraphLaunch(shape.graph.get(), stream);
@@ -78,7 +78,7 @@ class GraphCache {
   // Each kernel of a graph takes about 5 KiB on the GPU and as much on the host. No budget counts that, and
   // the driver keeps the most that was ever in use, even after cudaDeviceGraphMemTrim.
   static constexpr size_t kMostShapes = 16;
-  // A shape that is soon forgotten would not repay its recording.
+  // Once shapes displace each other, many are forgotten before they would repay their recording.
   static constexpr int kUsesBeforeGraph = 3;
 
   struct Shape {

@@ -123,7 +123,7 @@ void DraftPolicy::NoteVerdict(DraftRecord& record, int drafted, int accepted) {
 }
 
 void DraftPolicy::NoteTimes(const RoundTimes& times) {
-  // The first step with some number of rows may also have to load its kernels.
+  // The first step with some number of rows may also load kernels and record a graph.
   const int rows = std::min(times.load.sequences + times.drafts, kMostRows);
   const bool first = !seen_rows_[rows];
   seen_rows_[rows] = true;
