@@ -67,7 +67,7 @@ def main() -> None:
     args = parser.parse_args()
     presets = (
         f"[first]\nm = {args.first.absolute()}\nc = {args.long_prompt + 2 * args.tokens}\n"
-        f"[second]\nm = {args.second.absolute()}\nc = {args.tokens}\n"
+        f"[second]\nm = {args.second.absolute()}\nc = {args.tokens + 128}\n"
     )
     with running_router(presets) as server:
         measure_sharing(server, args.tokens, args.long_prompt)
