@@ -3,5 +3,5 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - cuda-cuobjdump=13.0
+  - cuda-cuobjdump=13.2
   - docker-compose=5.5.1

@@ -3,7 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - cuda-version=13.0
+  - cuda-version=13.0 # A DGX Spark's.
   - cuda-nvcc-impl
   - cuda-cudart-static
   - cuda-cccl

@@ -1,4 +1,5 @@
 # The libraries of environment.yml for Arm, less GoogleTest, which tools/scripts/aarch64.sh compiles.
+# Abseil and Highway are a release behind: the newer Arm packages have not been tried.
 channels:
   - conda-forge
   - nodefaults

@@ -3,5 +3,5 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - gxx_impl_linux-aarch64=14
+  - gxx_impl_linux-aarch64=15 # The newest cross-compiler. nvcc accepts it too.
   - qemu-execve-aarch64

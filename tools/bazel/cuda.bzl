@@ -9,14 +9,13 @@ string_list_flag = rule(_flag_impl, build_setting = config.string_list(flag = Tr
 bool_flag = rule(_flag_impl, build_setting = config.bool(flag = True))
 
 def _objects_impl(ctx):
-    toolchain = ctx.attr._toolchain[cc_common.CcToolchainInfo]
     context = ctx.attr.headers[CcInfo].compilation_context
     objects = []
     for source in ctx.files.srcs:
         for variant in ctx.attr.variants or [""]:
             out = ctx.actions.declare_file("_objs/{}/{}{}.pic.o".format(ctx.label.name, source.basename, variant))
             args = ctx.actions.args()
-            args.add_all(["-c", source, "-o", out, "-ccbin", toolchain.compiler_executable, "-I."])
+            args.add_all(["-c", source, "-o", out, "-I."])
             args.add_all(["-std=c++20", "-O3", "-Xcompiler=-fPIC", "--expt-relaxed-constexpr", "-Werror=all-warnings"])
 
             # Without contraction, two instantiations of one expression cannot round differently.
@@ -45,7 +44,6 @@ _objects = rule(
         "variants": attr.string_list(),
         "_archs": attr.label(default = ":cuda_archs"),
         "_nvcc": attr.label(default = "@cuda//:nvcc", allow_single_file = True),
-        "_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
     },
 )
 
@@ -54,7 +52,8 @@ def cuda_library(name, srcs, hdrs = [], deps = [], variants = [], **kwargs):
 
     Args:
       name: The library's name.
-      srcs: Its .cu files. They may include project headers and CUDA's, and no other library's.
+      srcs: Its .cu files. They are C++20, the most that nvcc 13.0 takes, and so are the headers that they include:
+        the project's and CUDA's, and no other library's.
       hdrs: Its headers.
       deps: C++ and CUDA libraries.
       variants: If given, each source is compiled once per entry, with ISKRA_VARIANT defined as that entry.

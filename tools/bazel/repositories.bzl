@@ -53,15 +53,16 @@ def _cuda_impl(ctx):
     ctx.symlink(lib + "/libcudart_static.a", "libcudart_static.a")
 
     # nvcc finds its helpers beside its real path, so a sandbox link to it would not work.
-    ctx.file("nvcc", '#!/bin/sh\nexec "{}/bin/nvcc" "$@"\n'.format(root), executable = True)
+    script = '#!/bin/sh\nexec "{}/bin/nvcc" -ccbin "{}" "$@"\n'
+    ctx.file("nvcc", script.format(root, _required_env(ctx, "NVCC_CCBIN")), executable = True)
     _write_build(ctx, Label(":cuda.BUILD"))
 
 _cuda = repository_rule(_cuda_impl)
 
+# The build fails if a part of the patch no longer applies.
 def _xgrammar_impl(ctx):
-    prefix = _required_env(ctx, "ISKRA_ENV") + "-xgrammar"
-    ctx.symlink(prefix + "/include", "include")
-    ctx.symlink(prefix + "/libxgrammar.a", "libxgrammar.a")
+    ctx.extract(_required_env(ctx, "ISKRA_XGRAMMAR"))
+    ctx.patch(Label(":xgrammar.patch"), strip = 1)
     _write_build(ctx, Label(":xgrammar.BUILD"))
 
 _xgrammar = repository_rule(_xgrammar_impl)

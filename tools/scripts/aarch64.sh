@@ -6,6 +6,7 @@ set_up_aarch64() {
   local tools=$ISKRA_ENV-cross
   libraries=$ISKRA_ENV-aarch64
   tool_prefix=$tools/bin/aarch64-conda-linux-gnu-
+  nvcc_host_compiler=${tool_prefix}g++
   emulator=("$tools/bin/qemu-execve-aarch64" -L "$tools/aarch64-conda-linux-gnu/sysroot")
   bazel_startup=(--output_base="$libraries-bazel")
   bazel_flags+=(--run_under="${emulator[*]}" --test_timeout=14400 --experimental_convenience_symlinks=ignore)
@@ -24,7 +25,7 @@ install_arm_gtest() (
   make_scratch
   cp -r "$sources"/google{test,mock}/include "$libraries/"
   for part in googletest/src/gtest-all googlemock/src/gmock-all googlemock/src/gmock_main; do
-    "${tool_prefix}g++" -c -std=c++20 -w -fPIC -I"$libraries/include" -I"$sources/${part%%/*}" \
+    "${tool_prefix}g++" -c -std=c++23 -w -fPIC -I"$libraries/include" -I"$sources/${part%%/*}" \
       "$sources/$part.cc" -o "$scratch/part.o"
     "${tool_prefix}ar" rcs "$libraries/lib/lib$(basename "$part" -all).a" "$scratch/part.o"
   done

@@ -9,10 +9,12 @@ target=${ISKRA_TARGET:-$(uname -m)}
 libraries=$ISKRA_ENV
 tool_prefix=$ISKRA_ENV/bin/
 compiler=
+nvcc_host_compiler=
 emulator=()
 bazel_startup=()
 bazel_flags=()
 cuda_archs=
+build_is_set_up=
 
 say() { echo "tools/dev: $*" >&2; }
 
@@ -45,22 +47,22 @@ find_conda() {
 
 # install_packages LIST PREFIX: a copy of LIST in PREFIX records a finished installation.
 install_packages() {
-  local list=$1 prefix=$2 action=create packages output
+  local list=$1 prefix=$2 packages output
   cmp -s "$list" "$prefix/${list##*/}" && return
   find_conda
-  [[ -d $prefix/conda-meta ]] && action=install
+  # Bazel does not track the compilers or the libraries, so what it built with the old ones has to go.
+  if [[ -d $prefix/conda-meta && $prefix =~ ^"$libraries"(-gcc13|-cross)?$ ]]; then bazel clean --expunge; fi
   say "installing ${list#"$root"/} into $prefix"
   # The three programs agree on this command line, and not on how they read the file.
   mapfile -t packages < <(awk '/^[a-z]/ { key = $1 } key == "dependencies:" && $1 == "-" { print $2 }' "$list")
-  output=$("$conda" $action -y -p "$prefix" --override-channels -c conda-forge "${packages[@]}" 2>&1) ||
+  output=$("$conda" create -y -p "$prefix" --override-channels -c conda-forge "${packages[@]}" 2>&1) ||
     die "the installation failed:"$'\n'"$(tail -n 30 <<<"$output")"
-  # Bazel does not track the compiler or the libraries, so what it built with the old ones has to go.
-  if [[ $action == install && $prefix == "$libraries" ]]; then bazel clean --expunge; fi
   cp "$list" "$prefix/"
 }
 
 set_up_toolchain() {
   [[ $(uname -s) == Linux ]] || die "iskra builds on Linux only"
+  install_packages "$root/tools/bazel.yml" "$ISKRA_ENV-bazel"
   install_packages "$root/environment.yml" "$ISKRA_ENV"
   PATH=$ISKRA_ENV/bin:$PATH
 }
@@ -81,6 +83,10 @@ set_up_checks() {
   install_packages "$root/tools/checks.yml" "$ISKRA_ENV-checks"
   PATH=$ISKRA_ENV/bin:$ISKRA_ENV-checks/bin:$PATH
 }
+
+set_up_clang() { install_packages "$root/tools/clang.yml" "$ISKRA_ENV-clang"; }
+
+set_up_gcc13() { install_packages "$root/tools/gcc13.yml" "$ISKRA_ENV-gcc13"; }
 
 # Prints the architectures of this machine's GPUs. From sm_90 on, the suffix unlocks a chip's own instructions.
 gpu_archs() {
@@ -104,6 +110,10 @@ set_up_cuda() {
   cuda_archs=${cuda_archs:-121a}
   [[ $cuda_archs =~ ^[0-9]+[af]?(,[0-9]+[af]?)*$ ]] ||
     die "ISKRA_CUDA_ARCHS is '$cuda_archs', not a list such as 80,90a,121a"
+
+  bazel_flags+=(--cuda_archs="$cuda_archs")
+  set_up_gcc13
+  nvcc_host_compiler=$ISKRA_ENV-gcc13/bin/g++
 
   local nvcc folder
   nvcc=$(realpath "$(command -v nvcc)" 2>/dev/null || true)
@@ -130,10 +140,12 @@ set_up_httplib() {
   ln -sf "$ISKRA_ENV-httplib/include/httplib.h" "$libraries/include/"
 }
 
+# set_up_build [cpu]: with `cpu`, builds leave the CUDA device out.
 set_up_build() {
-  [[ -z $cuda_archs ]] || return 0
+  [[ -z $build_is_set_up ]] || return 0
+  build_is_set_up=1
   set_up_toolchain
-  set_up_cuda
+  if [[ ${1:-} == cpu ]]; then bazel_flags+=(--config=cpu); else set_up_cuda; fi
   case "$(uname -m) $target" in
     "$target $target") ;;
     "x86_64 aarch64") set_up_aarch64 ;;
@@ -147,9 +159,10 @@ set_up_build() {
 bazel() (
   cd "$root" || exit
   case ${1:-} in
-    build | test | run | aquery | cquery) set -- "$1" --cuda_archs="$cuda_archs" "${bazel_flags[@]}" "${@:2}" ;;
+    build | test | run | aquery | cquery) set -- "$1" "${bazel_flags[@]}" "${@:2}" ;;
   esac
-  local program=("$ISKRA_ENV/bin/bazel-real" --output_user_root="$ISKRA_ENV/share/bazel" "${bazel_startup[@]}")
-  export JAVA_HOME=$ISKRA_ENV/lib/jvm
+  local prefix=$ISKRA_ENV-bazel
+  local program=("$prefix/bin/bazel-real" --output_user_root="$prefix/share/bazel" "${bazel_startup[@]}")
+  export JAVA_HOME=$prefix/lib/jvm NVCC_CCBIN=$nvcc_host_compiler ISKRA_XGRAMMAR=$ISKRA_ENV-xgrammar/source.tar
   CC=${compiler:-${tool_prefix}gcc} ISKRA_ENV=$libraries exec "${program[@]}" "$@"
 )

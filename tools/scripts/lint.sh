@@ -25,31 +25,39 @@ in_parallel() {
 # tidy FILE: prints only if it is not clean.
 tidy() {
   local report
-  report=$(clang-tidy --quiet --config-file=.clang-tidy "$1" -- "${tidy_flags[@]}" 2>&1) || { echo "$report" && false; }
+  report=$("$ISKRA_ENV-clang/bin/clang-tidy" --quiet --config-file=.clang-tidy "$1" -- "${compile_flags[@]}" 2>&1) ||
+    { echo "$report" && false; }
 }
 
-# tidy_together FILES, one a line: most of the time goes to the libraries' headers, so the files are read as one.
-# If they do not compile that way, they are read one by one.
-tidy_together() {
+parse_with_gcc13() { "$ISKRA_ENV-gcc13/bin/g++" -fsyntax-only "${compile_flags[@]}" "$1" 2>&1; }
+
+# read_together FILES, one a line: most of the time goes to the libraries' headers, so $reader takes the files as one.
+# If they do not compile that way, it takes them one by one.
+read_together() {
   local joined=$scratch/$BASHPID.cc report file status=0
   while read -r file; do echo "#include \"$file\""; done <<<"$1" >"$joined"
-  report=$(tidy "$joined") && return
-  [[ $report == *clang-diagnostic-error* ]] || { echo "$report" && return 1; }
-  while read -r file; do tidy "$file" || status=1; done <<<"$1"
+  report=$("$reader" "$joined") && return
+  [[ $reader != tidy || $report == *clang-diagnostic-error* ]] || { echo "$report" && return 1; }
+  while read -r file; do "$reader" "$file" || status=1; done <<<"$1"
   return $status
 }
 
-tidy_cpp() {
+# read_by_folder READER FILES...
+read_by_folder() {
   local -A folders
-  local file
-  for file; do folders[${file%/*}]+=$file$'\n'; done
-  in_parallel tidy_together "${folders[@]%$'\n'}"
+  local reader=$1 file
+  for file in "${@:2}"; do folders[${file%/*}]+=$file$'\n'; done
+  in_parallel read_together "${folders[@]%$'\n'}"
 }
+
+tidy_cpp() { read_by_folder tidy "$@"; }
+
+gcc13_syntax() { read_by_folder parse_with_gcc13 "$@"; }
 
 tidy_cuda() {
   # clang's CUDA prelude includes these, which a toolkit may lack and the kernels do not use.
   touch "$scratch"/{texture_fetch_functions,curand_mtgp32_kernel}.h
-  local tidy_flags=("${tidy_flags[@]}" -idirafter "$scratch" -isystem "$(cuda_include)/cccl" --cuda-path="$CUDA_HOME"
+  local compile_flags=("${compile_flags[@]}" -std=c++20 -idirafter "$scratch" -isystem "$(cuda_include)/cccl" --cuda-path="$CUDA_HOME"
     -Xclang -target-sdk-version=12.8 --cuda-device-only --cuda-gpu-arch=sm_90a -nocudalib -DISKRA_VARIANT=0)
   in_parallel tidy "$@"
 }
@@ -61,6 +69,7 @@ lint() {
   set_up_checks
   install_python_packages "$root/tools/lint.txt"
   install_packages "$root/tools/lint.yml" "$ISKRA_ENV-lint"
+  set_up_clang
   PATH=$ISKRA_ENV-lint/bin:$PATH
   make_scratch
 
@@ -70,12 +79,14 @@ lint() {
   files=$(git -c core.quotePath=false ls-files --cached --others --exclude-standard -- "${paths[@]}" |
     while read -r path; do if [[ -f $path ]]; then echo "$path"; fi; done)
 
-  local tidy_flags
-  tidy_flags=(-std=c++20 -w -I. -isystem "$ISKRA_ENV/include" -isystem "$(cuda_include)" -DHWY_COMPILE_ONLY_STATIC
-    -isystem "$ISKRA_ENV-xgrammar/include"
+  local compile_flags xgrammar
+  bazel fetch --ui_event_filters=-info --noshow_progress @xgrammar
+  xgrammar=$(bazel info output_base)/external/xgrammar
+  compile_flags=(-std=c++23 -w -I. -isystem "$ISKRA_ENV/include" -isystem "$(cuda_include)" -DHWY_COMPILE_ONLY_STATIC
+    -isystem "$xgrammar/include" -isystem "$xgrammar/3rdparty/dlpack/include"
     -DCPPHTTPLIB_OPENSSL_SUPPORT -DPCRE2_CODE_UNIT_WIDTH=8 -DSPDLOG_COMPILED_LIB -DSPDLOG_FMT_EXTERNAL)
 
-  check '\.(cc|h|cu|cuh)$' clang-format --dry-run --Werror
+  check '\.(cc|h|cu|cuh)$' "$ISKRA_ENV-clang/bin/clang-format" --dry-run --Werror
   check '(\.bazel|\.bzl|\.BUILD|WORKSPACE)$' buildifier -mode=check -lint=warn \
     -warnings=-native-cc-binary,-native-cc-common,-native-cc-info,-native-cc-library,-native-cc-test,-native-sh-test,-native-cc-toolchain
   check '\.sh$|^tools/dev$|^\.ci/run$' shellcheck --external-sources
@@ -87,6 +98,8 @@ lint() {
   check '^(?!.*/(test_[^/]*|conftest)\.py$).*\.py$' mypy --no-error-summary
   check '(?<!_test)\.cc$' tidy_cpp
   check '_test\.cc$' tidy_cpp
+  check '(?<!_test)\.cc$' gcc13_syntax
+  check '_test\.cc$' gcc13_syntax
   check '\.cu$' tidy_cuda
   return $failed
 }

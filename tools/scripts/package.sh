@@ -47,7 +47,7 @@ bundle_licences() {
   done
   copy_licences "$libraries" include/nlohmann/json.hpp "$folder"
   copy_licences "$ISKRA_ENV-httplib" include/httplib.h "$folder"
-  install -D -m 644 -t "$folder/xgrammar" "$libraries"-xgrammar/{LICENSE*,NOTICE}
+  install -D -m 644 -t "$folder/xgrammar" "$ISKRA_ENV"-xgrammar/licenses/*
   # GCC's packages hold only their exception to this licence.
   for library in libgcc libstdcxx; do
     cp "$(unpacked_package "${binutils[0]}")/info/licenses/COPYING3" "$folder/$library/"
