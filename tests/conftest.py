@@ -38,7 +38,7 @@ def serve():
 
 @pytest.fixture(scope="session")
 def test_data():
-    """The folder of outside test files; docs/development.md lists them."""
+    """The folder of outside test files; docs/development/tests.md lists them."""
     folder = os.environ.get("ISKRA_TEST_DATA")
     if not folder:
         pytest.skip("ISKRA_TEST_DATA is not set")

@@ -23,7 +23,7 @@ sanitized_tests() {
 }
 
 run_tests() {
-  [[ $# == 0 || $* == --full ]] || die "test takes only --full; for single tests see docs/development.md"
+  [[ $# == 0 || $* == --full ]] || die "test takes only --full; for single tests see docs/development/tests.md"
   set_up_build
   set_up_checks
   make_scratch
