@@ -1,11 +1,13 @@
 // What a caller asks of an engine, and what it gets back.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <memory>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -42,13 +44,19 @@ class TokenConstraint {
   virtual void Accept(int32_t token) = 0;
 };
 
+inline int64_t NewRequestId() {
+  static std::atomic<int64_t> count = 0;
+  return count++;
+}
+
 struct GenerationRequest {
   std::vector<int32_t> prompt;
   SamplingParams sampling;
   int choices = 1;
   int max_tokens = std::numeric_limits<int>::max();  // Per choice. A full context also ends a choice.
   std::vector<int32_t> stop_tokens;                  // Reported as a token, and then the choice ends.
-  bool cache_prompt = true;                          // Whether a cached prefix may be reused.
+  bool cache_prompt = true;  // Otherwise it takes nothing from the cache, and leaves nothing there.
+  std::string cache_scope;   // Any bytes. Only requests with the same ones share cached prefixes.
   std::function<std::unique_ptr<TokenConstraint>()> make_constraint;  // Optional; called once per choice.
 
   // Optional, and slow. Gets the logits that follow each generated position, and the last prompt position, on
@@ -58,6 +66,9 @@ struct GenerationRequest {
 
   // Optional. Gets the last prompt position's hidden state after the last norm, on the engine's thread.
   std::function<void(std::span<const float> hidden)> on_hidden;
+
+  // Those with one id, such as copies with different prompts, together get one request's share of the engine.
+  int64_t id = NewRequestId();
 };
 
 struct TokenLogprob {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <ranges>
+#include <utility>
 
 namespace iskra {
 namespace {
@@ -23,6 +24,18 @@ int NextCheckpoint(const CacheTable& table, int begin) {
   return next == table.checkpoints.end() ? std::numeric_limits<int>::max() : *next;
 }
 
+std::span<const int32_t> HeldWindow(const CacheTable& table) {
+  return std::span(table.window_pages).subspan(table.window_begin);
+}
+
+// How many leading names pass a test, found by walking from an earlier count.
+int Recount(int count, std::span<const PageName> names, auto passes) {
+  count = std::min<int>(count, names.size());
+  while (count > 0 && !passes(names[count - 1])) --count;
+  while (count < std::ssize(names) && passes(names[count])) ++count;
+  return count;
+}
+
 }  // namespace
 
 int SequencesFor(int states) { return states - CeilDiv(states, 4); }
@@ -33,14 +46,7 @@ Cache::Cache(const ExecutorOptions& options)
     : window_(options.window_pages > 0 ? options.config.sliding_window : 0),
       pages_(options.pages),
       window_pages_(options.window_pages),
-      states_(options.states),
-      page_names_(options.pages) {}
-
-Cache::PageKey Cache::KeyOf(std::span<const uint64_t> names, std::span<const int32_t> tokens) {
-  PageKey key{names.empty() ? 0 : names.back(), {}};
-  std::ranges::copy(tokens.subspan(kPageTokens * names.size(), kPageTokens), key.second.begin());
-  return key;
-}
+      states_(options.states) {}
 
 // The first page that a row at `position` sees.
 int Cache::FirstWindowPage(int position) const {
@@ -48,15 +54,17 @@ int Cache::FirstWindowPage(int position) const {
                      : position / kPageTokens;
 }
 
-int Cache::ResumablePages(std::span<const uint64_t> names) const {
-  int resumable = 0;
-  int last_gap = -1;
-  for (int page = 0; page < std::ssize(names); ++page) {
-    if (window_pages_.Find(names[page]) < 0) last_gap = page;
-    const bool has_window = last_gap < FirstWindowPage((page + 1) * kPageTokens);
-    if (has_window && (states_.size() == 0 || states_.Find(names[page]) >= 0)) resumable = page + 1;
+// The most of these pages, if more than `least`, after which a sequence can resume; or else 0.
+int Cache::LastResumable(std::span<const PageName> names, int least) const {
+  for (int pages = static_cast<int>(names.size()); pages > std::max(least, 0); --pages) {
+    if (states_.size() > 0 && states_.Find(names[pages - 1]) < 0) continue;
+    const int first = FirstWindowPage(pages * kPageTokens);
+    int present = pages;
+    while (present > first && window_pages_.Find(names[present - 1]) >= 0) --present;
+    if (present == first) return pages;
+    pages = present;  // The windows that end in between have the same gap.
   }
-  return resumable;
+  return 0;
 }
 
 void Cache::BeginStep() {
@@ -65,60 +73,103 @@ void Cache::BeginStep() {
   for (const int32_t state : std::exchange(written_snapshots_, {})) states_.Drop(state);
 }
 
-CacheTable Cache::FindPages(std::span<const int32_t> prompt, int reusable) const {
-  CacheTable found{.prompt_length = static_cast<int>(prompt.size())};
-  while (std::ssize(found.pages) < reusable / kPageTokens) {
-    const int32_t page = pages_.Find(KeyOf(found.names, prompt));
-    if (page < 0) break;
-    found.pages.push_back(page);
-    found.names.push_back(page_names_[page]);
-  }
-  return found;
+bool Cache::InUse(const PageName& name) const {
+  const int32_t page = pages_.Find(name);
+  return page >= 0 && !pages_.idle(page);
 }
 
-int Cache::ResumePosition(std::span<const int32_t> prompt, int reusable) const {
-  return ResumablePages(FindPages(prompt, reusable).names) * kPageTokens;
+// A prefix grows at its end and is overwritten from there, and new checkpoints lie in its last two pages.
+void Cache::Look(NamedPrompt& prompt) const {
+  const std::span<const PageName> names = prompt.reusable_names();
+  const NamedPrompt::Found before = prompt.found;
+  const int pages =
+      Recount(before.pages, names, [&](const PageName& name) { return pages_.Find(name) >= 0; });
+  int resumable = LastResumable(names.first(pages), std::min(before.pages, pages) - 2);
+  if (resumable == 0) resumable = LastResumable(names.first(std::min(before.resumable, pages)), 0);
+  const auto in_use = [&](const PageName& name) { return InUse(name); };
+  const bool all_in_use = resumable > 0 && InUse(names[resumable - 1]);
+  prompt.found = {pages, resumable,
+                  all_in_use ? resumable : Recount(before.in_use, names.first(resumable), in_use)};
 }
 
-bool Cache::Admit(CacheTable& table, std::span<const int32_t> prompt, int reusable, int tokens, int spare) {
-  CacheTable found = FindPages(prompt, reusable);
-  const int branch = static_cast<int>(found.pages.size()) * kPageTokens;
-  const int hits = ResumablePages(found.names);
-  found.pages.resize(hits);
-  found.names.resize(hits);
-  found.position = hits * kPageTokens;
-  found.checkpoints = {branch > found.position + kPageTokens ? branch : 0,
-                       CheckpointBefore(found.prompt_length)};
-  std::ranges::sort(found.checkpoints);
+int Cache::ResumePosition(NamedPrompt& prompt) const {
+  Look(prompt);
+  return prompt.found.resumable * kPageTokens;
+}
 
-  const auto idle = [](const auto& pool, std::span<const int32_t> ids) {
-    return std::ranges::count_if(ids, [&](int32_t id) { return pool.idle(id); });
-  };
-  const int new_pages = PagesFor(tokens) - hits;
-  if (idle(pages_, found.pages) + new_pages + spare > pages_.available()) return false;
-  if (window_ > 0) {
-    found.window_begin = FirstWindowPage(found.position);
-    found.window_pages.resize(found.window_begin);
-    for (int i = found.window_begin; i < hits; ++i)
-      found.window_pages.push_back(window_pages_.Find(found.names[i]));
+// Only the hits that others hold cost no room.
+bool Cache::Fits(std::span<const PageName> hits, int64_t in_use, int tokens, int spare) const {
+  if (PagesFor(tokens) - in_use + spare > pages_.available()) return false;
+  if (window_ == 0) return true;
+  const auto window = hits.subspan(FirstWindowPage(static_cast<int>(hits.size()) * kPageTokens));
+  const int64_t idle = std::ranges::count_if(
+      window, [&](const PageName& name) { return window_pages_.idle(window_pages_.Find(name)); });
+  const int64_t fresh =
+      std::min(PagesFor(tokens) - std::ssize(hits), WindowSpan(window_) - std::ssize(window));
+  return idle + fresh + spare <= window_pages_.available();
+}
+
+bool Cache::HasRoom(NamedPrompt& prompt, int tokens, int spare) const {
+  const auto hits = [&] { return prompt.reusable_names().first(prompt.found.resumable); };
+  Look(prompt);
+  if (!Fits(hits(), prompt.found.in_use, tokens, spare)) return false;
+  prompt.found = {};
+  Look(prompt);
+  return Fits(hits(), std::ranges::count_if(hits(), [&](const PageName& name) { return InUse(name); }),
+              tokens, spare);
+}
+
+// Pages that are dropped and held again leave the pools as they were.
+std::optional<int> Cache::ReleasesForRoom(NamedPrompt& prompt, int tokens, int spare,
+                                          std::span<const CacheTable* const> others) {
+  int dropped = 0;
+  bool fits = HasRoom(prompt, tokens, spare);
+  while (!fits && dropped < std::ssize(others)) {
+    DropPages(*others[dropped++]);
+    fits = HasRoom(prompt, tokens, spare);
   }
-  const auto window = std::span(found.window_pages).subspan(found.window_begin);
-  const int64_t new_window_pages = std::min<int64_t>(new_pages, WindowSpan(window_) - std::ssize(window));
-  if (window_ > 0 && idle(window_pages_, window) + new_window_pages + spare > window_pages_.available())
-    return false;
+  for (const CacheTable* table : others.first(dropped)) {
+    for (const int32_t page : table->pages) pages_.Hold(page);
+    for (const int32_t page : HeldWindow(*table)) window_pages_.Hold(page);
+  }
+  return fits ? std::optional(dropped) : std::nullopt;
+}
+
+bool Cache::Admit(CacheTable& table, NamedPrompt& prompt, int tokens, int spare) {
+  if (!HasRoom(prompt, tokens, spare)) return false;
+  const auto hits = prompt.reusable_names().first(prompt.found.resumable);
   if (states_.size() > 0) {
-    if (hits > 0) found.from = states_.Find(found.names.back());
-    if (states_.available() < 2 || std::ranges::count(written_snapshots_, found.from) > 0) return false;
-    if (hits > 0) states_.Hold(found.from);
-    found.state = states_.Take();
+    const int32_t from = hits.empty() ? -1 : states_.Find(hits.back());
+    if (states_.available() < 2 || std::ranges::contains(written_snapshots_, from)) return false;
+    if (from >= 0) states_.Hold(from);
+    table.from = from;
+    table.state = states_.Take();
   }
 
-  for (const int32_t page : found.pages) pages_.Hold(page);
-  for (const int32_t page : window) window_pages_.Hold(page);
-  while (std::ssize(found.pages) < PagesFor(tokens)) found.pages.push_back(pages_.Take());
-  table = std::move(found);
+  table.position = prompt.found.resumable * kPageTokens;
+  table.scope = prompt.scope;
+  table.names.assign(hits.begin(), hits.end());
+  for (const PageName& name : hits) pages_.Hold(table.pages.emplace_back(pages_.Find(name)));
+  while (std::ssize(table.pages) < PagesFor(tokens)) table.pages.push_back(pages_.Take());
+  if (window_ > 0) {
+    table.window_begin = FirstWindowPage(table.position);
+    table.window_pages.resize(table.window_begin);
+    for (const PageName& name : hits.subspan(table.window_begin))
+      window_pages_.Hold(table.window_pages.emplace_back(window_pages_.Find(name)));
+  }
+
+  const int branch = prompt.found.pages * kPageTokens;
+  table.prompt_length = prompt.length;
+  table.checkpoints = {branch > table.position + kPageTokens ? branch : 0, CheckpointBefore(prompt.length)};
+  std::ranges::sort(table.checkpoints);
   KeepCheckpoint(table, table.position);
   return true;
+}
+
+bool Cache::Admit(CacheTable& table, std::span<const int32_t> prompt, int reusable, int tokens, int spare,
+                  const CacheScope& scope) {
+  NamedPrompt named(scope, prompt, reusable);
+  return Admit(table, named, tokens, spare);
 }
 
 int Cache::Reserve(CacheTable& table, int rows) {
@@ -160,7 +211,7 @@ void Cache::PlanSnapshot(CacheTable& table, int end, StateUse& use) {
   int position = NextCheckpoint(table, begin);
   if (position > end)
     position = RoundDown(end, begin < table.prompt_length ? kCheckpointInterval : kPageTokens);
-  if (position <= begin || table.snapshot >= 0) return;
+  if (position <= begin || position > table.scope.indexed_tokens || table.snapshot >= 0) return;
   const int stale = position - 2 * kPageTokens;
   if (stale > table.prompt_length && stale % kCheckpointInterval != 0 &&
       stale / kPageTokens <= std::ssize(table.names)) {
@@ -192,13 +243,13 @@ std::optional<SequenceRows> Cache::LookAhead(CacheTable& table, int ahead) {
 
 void Cache::Commit(CacheTable& table, std::span<const int32_t> tokens) {
   const int begin = static_cast<int>(table.names.size()) * kPageTokens;
-  const int end = RoundDown(std::min(table.position, static_cast<int>(tokens.size())), kPageTokens);
+  const int known = std::min({table.position, static_cast<int>(tokens.size()), table.scope.indexed_tokens});
+  const int end = RoundDown(known, kPageTokens);
   for (int page = begin / kPageTokens; page < end / kPageTokens; ++page) {
-    const PageKey key = KeyOf(table.names, tokens);
-    if (pages_.Name(table.pages[page], key)) page_names_[table.pages[page]] = ++last_name_;
-    pages_.Keep(key);  // If another page stands in for ours, that one has been used.
-    table.names.push_back(page_names_[pages_.Find(key)]);
-    if (window_ > 0) window_pages_.Name(table.window_pages[page], table.names.back());
+    const PageName& name = table.names.emplace_back(table.scope.NameAfter(table.names, tokens));
+    pages_.Name(table.pages[page], name);
+    pages_.Keep(name);  // If another page stands in for ours, that one has been used.
+    if (window_ > 0) window_pages_.Name(table.window_pages[page], name);
   }
   CommitSnapshot(table);
   for (int position = begin + kPageTokens; position <= end; position += kPageTokens) {
@@ -228,11 +279,14 @@ bool Cache::KeepCheckpoint(const CacheTable& table, int position) {
   return states_.Keep(table.names[pages - 1]);
 }
 
-void Cache::Release(CacheTable& table) {
+void Cache::DropPages(const CacheTable& table) {
   // Last page first, so that a prefix outlives its continuations.
   for (const int32_t page : table.pages | std::views::reverse) pages_.Drop(page);
-  for (const int32_t page : std::span(table.window_pages).subspan(table.window_begin))
-    window_pages_.Drop(page);
+  for (const int32_t page : HeldWindow(table)) window_pages_.Drop(page);
+}
+
+void Cache::Release(CacheTable& table) {
+  DropPages(table);
   if (table.from >= 0 && table.from != table.state) states_.Drop(table.from);
   if (table.snapshot >= 0) states_.Drop(table.snapshot);
   if (table.state >= 0) states_.Drop(table.state);
@@ -241,6 +295,12 @@ void Cache::Release(CacheTable& table) {
     KeepCheckpoint(table, RoundDown(table.position, kPageTokens));
   for (const int position : table.checkpoints) KeepCheckpoint(table, position);
   table = {};
+}
+
+void Cache::Discard(const NamedPrompt& prompt) {
+  for (const PageName& name : prompt.names) {
+    for (ReusePool<PageName>* pool : {&pages_, &window_pages_, &states_}) pool->Discard(name);
+  }
 }
 
 }  // namespace iskra

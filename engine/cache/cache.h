@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
+#include "engine/cache/page_names.h"
 #include "engine/cache/reuse_pool.h"
 #include "engine/device/device.h"
 
@@ -18,7 +18,8 @@ struct CacheTable {
   int position = 0;  // Of the next row.
 
   std::vector<int32_t> pages;
-  std::vector<uint64_t> names;  // The index's name for the tokens through each committed page.
+  CacheScope scope;
+  std::vector<PageName> names;  // Of the pages that have been indexed.
 
   std::vector<int32_t> window_pages;
   int window_begin = 0;  // Those before this one have been given back.
@@ -34,26 +35,38 @@ struct CacheTable {
   std::array<int, 2> checkpoints{};  // Where later prompts are likely to part from this one, in order; or 0.
 };
 
-// A full page is indexed by its tokens and the name of the prefix before it, so a hit is exact. Window pages
-// and snapshots of the state are indexed by such names. A sequence resumes at the last page boundary for
-// which the cache has all that the model needs.
+// Full pages, window pages and snapshots of the state are indexed by the names of their pages. A sequence
+// resumes at the last page boundary for which the cache has all that the model needs.
 class Cache {
  public:
   explicit Cache(const ExecutorOptions& options);
 
   int pages() const { return pages_.size(); }
   int used_pages() const { return pages_.size() - pages_.available(); }
+  int64_t lookups() const { return pages_.lookups() + window_pages_.lookups() + states_.lookups(); }
 
   // Lets others have what the previous step's sequences no longer need.
   void BeginStep();
 
-  // Where Admit would start such a table.
-  int ResumePosition(std::span<const int32_t> prompt, int reusable) const;
+  // Where Admit would start such a table. It costs only as much as has changed at the end of the prompt's
+  // cached part since the last call, and so may miss a change further back.
+  int ResumePosition(NamedPrompt& prompt) const;
 
-  // Starts an empty table within the first `reusable` tokens of its prompt, with pages for `tokens` in all.
-  // Returns false, with no change, if fewer than `spare` pages would be left, or if it must wait for the next
+  // Whether a table could have pages for `tokens` in all, and leave `spare` ones. A no is as quick as
+  // ResumePosition, and a yes is certain.
+  bool HasRoom(NamedPrompt& prompt, int tokens, int spare) const;
+
+  // How many of the `others`, in their order, would have to be released for that. Nothing if all are too few.
+  std::optional<int> ReleasesForRoom(NamedPrompt& prompt, int tokens, int spare,
+                                     std::span<const CacheTable* const> others);
+
+  // Starts an empty table. Returns false, with no change, if there is no room or it must wait for the next
   // step.
-  bool Admit(CacheTable& table, std::span<const int32_t> prompt, int reusable, int tokens, int spare);
+  bool Admit(CacheTable& table, NamedPrompt& prompt, int tokens, int spare);
+
+  // Likewise for a prompt that has not been named yet.
+  bool Admit(CacheTable& table, std::span<const int32_t> prompt, int reusable, int tokens, int spare,
+             const CacheScope& scope = CacheScope::Shared(""));
 
   // Makes room for up to `rows` rows in this step, and returns for how many.
   int Reserve(CacheTable& table, int rows);
@@ -74,24 +87,25 @@ class Cache {
   // Empties the table.
   void Release(CacheTable& table);
 
- private:
-  using PageKey = std::pair<uint64_t, std::array<int32_t, kPageTokens>>;
+  // Takes all that a prompt has left behind out of the index.
+  void Discard(const NamedPrompt& prompt);
 
-  static PageKey KeyOf(std::span<const uint64_t> names, std::span<const int32_t> tokens);
-  CacheTable FindPages(std::span<const int32_t> prompt, int reusable) const;
+ private:
   int FirstWindowPage(int position) const;
-  int ResumablePages(std::span<const uint64_t> names) const;
+  int LastResumable(std::span<const PageName> names, int least) const;
+  bool InUse(const PageName& name) const;
+  void Look(NamedPrompt& prompt) const;
+  bool Fits(std::span<const PageName> hits, int64_t in_use, int tokens, int spare) const;
+  void DropPages(const CacheTable& table);
   void PlanSnapshot(CacheTable& table, int end, StateUse& use);
   void CommitSnapshot(CacheTable& table);
   void KeepWindow(const CacheTable& table, int position);
   bool KeepCheckpoint(const CacheTable& table, int position);
 
   const int window_;  // 0 if no layer has one.
-  ReusePool<PageKey> pages_;
-  ReusePool<uint64_t> window_pages_;
-  ReusePool<uint64_t> states_;
-  std::vector<uint64_t> page_names_;
-  uint64_t last_name_ = 0;
+  ReusePool<PageName> pages_;
+  ReusePool<PageName> window_pages_;
+  ReusePool<PageName> states_;
 
   // Held until the next step begins.
   std::vector<int32_t> passed_pages_;

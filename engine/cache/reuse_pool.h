@@ -24,9 +24,11 @@ class ReusePool {
   int size() const { return static_cast<int>(pieces_.size()); }
   int available() const { return static_cast<int>(blank_.size() + passing_.size() + kept_.size()); }
   bool idle(int32_t id) const { return pieces_[id].users == 0; }
+  int64_t lookups() const { return lookups_; }
 
   // -1 if no piece has the key.
   int32_t Find(const Key& key) const {
+    ++lookups_;
     const auto found = index_.find(key);
     return found == index_.end() ? -1 : found->second;
   }
@@ -70,7 +72,13 @@ class ReusePool {
   // Gives up the contents under a key, unless they are in use or kept.
   void Forget(const Key& key) {
     const int32_t id = Find(key);
-    if (id < 0 || !idle(id) || pieces_[id].kept) return;
+    if (id >= 0 && idle(id) && !pieces_[id].kept) Discard(key);
+  }
+
+  // Nothing is found under the key any more.
+  void Discard(const Key& key) {
+    const int32_t id = Find(key);
+    if (id < 0) return;
     Hold(id);
     Erase(id);
     Drop(id);
@@ -104,6 +112,7 @@ class ReusePool {
   Shelf passing_;
   Shelf kept_;
   absl::flat_hash_map<Key, int32_t> index_;
+  mutable int64_t lookups_ = 0;
 };
 
 }  // namespace iskra

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -23,6 +25,8 @@ struct DraftContext {
   int slot = 0;  // Below BatchLimits::generated_rows.
   std::span<const int32_t> tokens;
   int prompt_length = 0;
+  // What a drafter keeps of a sequence may serve only those of the same scope. Without one it keeps nothing.
+  std::optional<std::string_view> cache_scope;
 };
 
 // The target has seen all of the context's tokens but the last.

@@ -56,9 +56,12 @@ class ModelDrafter final : public Drafter {
   }
 
   bool Admit(const DraftJob& job) {
-    const int length = static_cast<int>(job.context.tokens.size());
-    return !TableOf(job).pages.empty() ||
-           cache_.Admit(TableOf(job), job.context.tokens, length - 1, length, 0);
+    if (!TableOf(job).pages.empty()) return true;
+    const DraftContext& context = job.context;
+    const int length = static_cast<int>(context.tokens.size());
+    return cache_.Admit(
+        TableOf(job), context.tokens, length - 1, length, 0,
+        context.cache_scope ? CacheScope::Shared(*context.cache_scope) : CacheScope::Private(0));
   }
 
   void Read(const DraftJob& job, int rows, Batch& batch) {

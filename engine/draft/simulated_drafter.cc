@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -39,22 +40,30 @@ class SimulatedDrafter final : public Drafter {
   }
 
   void Release(const DraftContext& context) override {
-    if (Continuation(context).empty()) texts_.emplace_front(context.tokens.begin(), context.tokens.end());
+    if (context.cache_scope && Continuation(context).empty())
+      texts_.push_front({std::string(*context.cache_scope), {context.tokens.begin(), context.tokens.end()}});
     if (texts_.size() > kRememberedReplies) texts_.pop_back();
     expected_.erase(context.slot);
     if (drafter_) drafter_->Release(context);
   }
 
  private:
+  // A prompt with its reply.
+  struct Text {
+    std::string scope;
+    std::vector<int32_t> tokens;
+  };
+
   std::span<const int32_t> Continuation(const DraftContext& context) {
     const auto [entry, added] = expected_.try_emplace(context.slot);
     std::vector<int32_t>& expected = entry->second;
     if (added) {
       const auto prompt = context.tokens.first(context.prompt_length);
-      const auto text = std::ranges::find_if(texts_, [&](const std::vector<int32_t>& tokens) {
-        return std::ranges::mismatch(prompt, tokens).in1 == prompt.end();
+      const auto text = std::ranges::find_if(texts_, [&](const Text& earlier) {
+        return earlier.scope == context.cache_scope &&
+               std::ranges::mismatch(prompt, earlier.tokens).in1 == prompt.end();
       });
-      if (text != texts_.end()) expected = *text;
+      if (text != texts_.end()) expected = text->tokens;
     }
     return std::span(expected).subspan(std::min(expected.size(), context.tokens.size()));
   }
@@ -62,7 +71,7 @@ class SimulatedDrafter final : public Drafter {
   const std::unique_ptr<Drafter> drafter_;
   const float acceptance_;
   uint64_t draws_ = 0;
-  std::deque<std::vector<int32_t>> texts_;                   // Prompts with their replies, the latest first.
+  std::deque<Text> texts_;                                   // The latest first.
   absl::flat_hash_map<int, std::vector<int32_t>> expected_;  // By slot.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <ranges>
@@ -12,6 +13,10 @@ namespace {
 
 // Around this depth a prompt token's attention costs as much as its matrix products (8B shapes, H100).
 constexpr int kEvenCostDepth = 16384;
+// How long those that keep a claimant out may go on: a few seconds, in which short replies end by themselves.
+constexpr int kGraceSteps = 128;
+// The least time between two of a waiting sequence's searches for others to pause.
+constexpr int kTrialSteps = 16;
 
 int Slots(const ExecutorOptions& options, int max_sequences) {
   const int slots = std::clamp(max_sequences, 1, options.limits.generated_rows);
@@ -43,14 +48,16 @@ Step Scheduler::Plan() {
 
 void Scheduler::PlanPrompts(Step& step) {
   step.batch.phase = Phase::kPrompt;
+  MakeRoom();
+  refused_ = {};
   Sequence* first = FirstPrompt();
   if (first == nullptr) return;
   PromptRoom room{limits_.prompt_rows, limits_.generated_rows};
   PlanShortPrompts(*first, room, step);
   // A sequence is admitted only after all before it are planned, so it finds whatever prefix it shares with
   // them.
-  for (size_t i = 0; room.open() && (i < running_.size() || AdmitNext()); ++i) {
-    const std::shared_ptr<Sequence>& sequence = running_[i];
+  for (size_t i = 0; room.open() && (i < running().size() || AdmitNext()); ++i) {
+    const std::shared_ptr<Sequence>& sequence = running()[i];
     if (sequence->generating()) continue;
     if (sequence->last_step == steps_ || !AddPromptRows(sequence, room, step)) break;
   }
@@ -62,50 +69,49 @@ void Scheduler::PlanShortPrompts(Sequence& first, PromptRoom& room, Step& step) 
   PromptRoom share{room.budget / 2, room.outputs / 2};
   room = {room.budget - share.budget, room.outputs - share.outputs};
   cache_.Reserve(first.table, std::min(first.prompt_left(), room.budget));
-  for (const std::shared_ptr<Sequence>& sequence : PromptsWithin(first.prompt_left() / 2)) {
-    if (!share.open()) break;
-    if (sequence->slot >= 0 || (!AwaitsPrefix(*sequence) && Admit(sequence)))
-      AddPromptRows(sequence, share, step);
+
+  std::multimap<std::pair<int, int>, std::shared_ptr<Sequence>> short_ones;  // By rank, then by length.
+  const auto consider = [&](const std::shared_ptr<Sequence>& sequence) {
+    if (sequence == nullptr || (sequence->slot < 0 && free_slots_.empty())) return;
+    const int done =
+        sequence->slot < 0 ? cache_.ResumePosition(sequence->prompt->named) : sequence->computed();
+    const int left = sequence->prompt_length() - done;
+    if (left > 0 && left <= first.prompt_left() / 2)
+      short_ones.emplace(std::pair(sequence->priority.rank, left), sequence);
+  };
+  std::ranges::for_each(running(), consider);
+  std::ranges::for_each(std::views::values(queue_.line()), consider);
+  while (share.open() && !short_ones.empty()) {
+    const std::shared_ptr<Sequence> sequence = std::move(short_ones.extract(short_ones.begin()).mapped());
+    const bool waits = sequence->slot < 0;
+    if (waits && (AwaitsPrefix(*sequence) || Admit(sequence) != Admission::kAdmitted)) continue;
+    AddPromptRows(sequence, share, step);
+    if (waits) consider(queue_.NextOf(*sequence));
   }
   room = {room.budget + std::max(share.budget, 0), room.outputs + share.outputs};
 }
 
 // The prompt whose turn it is, or null.
 Sequence* Scheduler::FirstPrompt() {
-  const auto first = std::ranges::find(running_, false, &Sequence::generating);
-  if (first != running_.end()) return first->get();
-  return AdmitNext() ? running_.back().get() : nullptr;
-}
-
-// Those that have at most so many tokens to compute, the shortest first.
-std::vector<std::shared_ptr<Sequence>> Scheduler::PromptsWithin(int tokens) const {
-  std::multimap<int, std::shared_ptr<Sequence>> by_length;
-  const auto consider = [&](const std::shared_ptr<Sequence>& sequence, int left) {
-    if (left > 0 && left <= tokens) by_length.emplace(left, sequence);
-  };
-  for (const std::shared_ptr<Sequence>& sequence : running_) consider(sequence, sequence->prompt_left());
-  for (size_t i = 0; i < waiting_.size() && !free_slots_.empty(); ++i) {
-    const Sequence& sequence = *waiting_[i];
-    const int cached = cache_.ResumePosition(sequence.request->prompt, sequence.reusable());
-    consider(waiting_[i], sequence.prompt_length() - cached);
-  }
-  const auto sequences = std::views::values(by_length);
-  return {sequences.begin(), sequences.end()};
+  const auto first = std::ranges::find(running(), false, &Sequence::generating);
+  if (first != running().end()) return first->get();
+  return AdmitNext() ? running().back().get() : nullptr;
 }
 
 // Whether a running prompt is about to compute a page that a waiting sequence could reuse.
 bool Scheduler::AwaitsPrefix(const Sequence& sequence) const {
-  const int cached = cache_.ResumePosition(sequence.request->prompt, sequence.reusable());
-  return std::ranges::any_of(running_, [&](const std::shared_ptr<Sequence>& other) {
-    const int end = RoundUp(std::max(cached, other->computed()) + 1, kPageTokens);
-    return end <= std::min(sequence.reusable(), other->prompt_length()) &&
-           std::ranges::equal(std::span(sequence.tokens).first(end), std::span(other->tokens).first(end));
+  NamedPrompt& prompt = sequence.prompt->named;
+  const int cached = cache_.ResumePosition(prompt);
+  return std::ranges::any_of(running(), [&](const std::shared_ptr<Sequence>& other) {
+    const std::vector<PageName>& names = other->prompt->named.names;
+    const int page = std::max(cached, other->computed()) / kPageTokens;
+    return page < prompt.reusable_pages && page < std::ssize(names) && names[page] == prompt.names[page];
   });
 }
 
 // Returns false if the cache has room for none.
 bool Scheduler::AddPromptRows(const std::shared_ptr<Sequence>& sequence, PromptRoom& room, Step& step) {
-  const bool others_wait = std::ranges::any_of(running_, &Sequence::generating);
+  const bool others_wait = std::ranges::any_of(running(), &Sequence::generating);
   const int cost = others_wait ? 1 + (sequence->computed() + kEvenCostDepth / 2) / kEvenCostDepth : 1;
   int rows = std::min(sequence->prompt_left(), CeilDiv(room.budget, cost));
   if (sequence->request->score_prompt) rows = std::min(rows, room.outputs);
@@ -122,10 +128,13 @@ void Scheduler::PlanGenerated(Step& step) {
   step.batch.phase = Phase::kGenerated;
   ReserveOrPause();
   std::vector<std::shared_ptr<Sequence>> ready;
-  std::ranges::copy_if(running_, std::back_inserter(ready), [](const std::shared_ptr<Sequence>& sequence) {
+  std::ranges::copy_if(running(), std::back_inserter(ready), [](const std::shared_ptr<Sequence>& sequence) {
     return sequence->generating() && sequence->computed() < sequence->inputs();
   });
-  std::ranges::stable_sort(ready, {}, &Sequence::last_step);  // Those that a full step left out go first.
+  // One choice of each request goes first, and so do those that a full step left out.
+  std::ranges::stable_sort(ready, {}, [](const std::shared_ptr<Sequence>& sequence) {
+    return std::pair(sequence->priority.rank > 0, sequence->last_step);
+  });
 
   // Everyone has a row; what is left goes to drafts, and to those that replay their tokens after a pause.
   int spare_rows = limits_.generated_rows - static_cast<int>(ready.size());
@@ -169,13 +178,25 @@ void Scheduler::AddRows(const std::shared_ptr<Sequence>& sequence, int rows, Ste
   cache_.Commit(sequence->table, sequence->tokens);
 }
 
-bool Scheduler::Admit(std::shared_ptr<Sequence> sequence) {
-  if (free_slots_.empty() || sequence->sampling) return false;
-  // Leaving a page for each running sequence keeps a newcomer from being paused at once.
-  const int spare = static_cast<int>(running_.size());
-  if (!cache_.Admit(sequence->table, sequence->request->prompt, sequence->reusable(), sequence->length(),
-                    spare))
-    return false;
+// Admits the first in line that fits.
+bool Scheduler::AdmitNext() {
+  while (!free_slots_.empty()) {
+    const auto next = queue_.line().upper_bound(refused_);
+    if (next == queue_.line().end()) break;
+    const Priority priority = next->first;
+    const Admission admission = Admit(next->second);
+    if (admission == Admission::kAdmitted) return true;
+    refused_ = admission == Admission::kNoRoom ? priority : Priority{std::numeric_limits<int>::max()};
+  }
+  return false;
+}
+
+Scheduler::Admission Scheduler::Admit(std::shared_ptr<Sequence> sequence) {
+  if (free_slots_.empty() || sequence->sampling || Barred(*sequence)) return Admission::kNoRoom;
+  NamedPrompt& prompt = sequence->prompt->named;
+  const int spare = SparePages(*sequence);
+  if (!cache_.HasRoom(prompt, sequence->length(), spare)) return Admission::kNoRoom;
+  if (!cache_.Admit(sequence->table, prompt, sequence->length(), spare)) return Admission::kNextStep;
 
   sequence->slot = free_slots_.back();
   free_slots_.pop_back();
@@ -183,23 +204,85 @@ bool Scheduler::Admit(std::shared_ptr<Sequence> sequence) {
     sequence->cached_tokens = sequence->computed();
     sequence->admitted = Clock::now();
   }
-  waiting_.erase(std::ranges::find(waiting_, sequence));
-  running_.push_back(std::move(sequence));
-  return true;
+  if (claimant_ == sequence.get()) claimant_ = nullptr;
+  queue_.Start(std::move(sequence));
+  return Admission::kAdmitted;
+}
+
+bool Scheduler::Barred(const Sequence& sequence) const {
+  return claimant_ != nullptr && sequence.priority > claimant_->priority;
+}
+
+// Leaving a page for each sequence that would outlast it keeps a newcomer from being paused at once.
+int Scheduler::SparePages(const Sequence& sequence) const {
+  return static_cast<int>(running().size() - queue_.Behind(sequence.priority).size());
+}
+
+// A trial walks over the rivals' pages, so a step has at most one. Those further back in line get theirs less
+// often, which leaves steps for all.
+void Scheduler::MakeRoom() {
+  for (const auto [place, next] : std::views::enumerate(std::views::values(queue_.line()))) {
+    if (Barred(*next)) return;
+    if (next->last_trial && steps_ < *next->last_trial + kTrialSteps + place * place) continue;
+    next->last_trial = steps_;
+    std::vector<std::shared_ptr<Sequence>> rivals = Rivals(*next);
+    if (!rivals.empty()) return Displace(auto(next), std::move(rivals));
+    if (claimant_ == next.get()) claimant_ = nullptr;
+  }
+}
+
+// Those that may be paused for a waiting sequence, the first to go first. There are none while it could not
+// use their room at once.
+std::vector<std::shared_ptr<Sequence>> Scheduler::Rivals(const Sequence& sequence) const {
+  const int rank = sequence.priority.rank;
+  // Between requests that both run, one choice more or less is not worth a pause.
+  const auto rivals = queue_.Behind(rank == 0 ? sequence.priority : Priority{rank + 1});
+  const auto is_own_prompt = [&](const std::shared_ptr<Sequence>& other) {
+    return other->request->id == sequence.request->id && !other->generating();
+  };
+  if (rivals.empty() || sequence.sampling || std::ranges::any_of(running(), is_own_prompt) ||
+      AwaitsPrefix(sequence)) {
+    return {};
+  }
+  return {rivals.begin(), rivals.end()};
+}
+
+// Pauses as few of the rivals as let the sequence start, or none.
+void Scheduler::Displace(const std::shared_ptr<Sequence>& sequence,
+                         std::vector<std::shared_ptr<Sequence>> rivals) {
+  std::vector<const CacheTable*> tables;
+  for (const std::shared_ptr<Sequence>& rival : rivals) tables.push_back(&rival->table);
+  const std::optional<int> for_pages =
+      cache_.ReleasesForRoom(sequence->prompt->named, sequence->length(), SparePages(*sequence), tables);
+  // A request's only choice is never paused for its slot alone.
+  const int for_slot = free_slots_.empty() && rivals.front()->priority.rank > 0 ? 1 : 0;
+  rivals.resize(for_pages ? std::max(*for_pages, for_slot) : 0);
+  if (rivals.empty()) {
+    if (claimant_ == sequence.get()) claimant_ = nullptr;
+    return;
+  }
+  if (rivals.back()->priority.rank == 0) {
+    if (std::exchange(claimant_, sequence.get()) != sequence.get()) claim_step_ = steps_;
+    if (steps_ < claim_step_ + kGraceSteps) return;
+  }
+  for (std::shared_ptr<Sequence>& rival : rivals) Pause(std::move(rival));
+  Admit(sequence);
 }
 
 void Scheduler::ReserveOrPause() {
-  for (size_t i = 0; i < running_.size();) {
-    Sequence& sequence = *running_[i];
-    if (sequence.computed() >= sequence.inputs() || cache_.Reserve(sequence.table, 1) > 0) {
-      ++i;
-      continue;
+  for (const std::shared_ptr<Sequence>& sequence : auto(running())) {
+    while (sequence->slot >= 0 && sequence->computed() < sequence->inputs() &&
+           cache_.Reserve(sequence->table, 1) == 0) {
+      Pause(queue_.LastRunning());
     }
-    Stop(*running_.back());
-    waiting_.push_front(std::move(running_.back()));
-    running_.pop_back();
-    ++pauses_;
   }
+}
+
+void Scheduler::Pause(std::shared_ptr<Sequence> sequence) {
+  Stop(*sequence);
+  sequence->last_trial = steps_;
+  queue_.Pause(std::move(sequence));
+  ++pauses_;
 }
 
 void Scheduler::Stop(Sequence& sequence) {
@@ -224,29 +307,18 @@ void Scheduler::Append(Sequence& sequence, int32_t token) {
 }
 
 void Scheduler::Remove(Sequence& sequence) {
-  const auto is_it = [&](const std::shared_ptr<Sequence>& other) { return other.get() == &sequence; };
-  if (sequence.slot < 0) {
-    std::erase_if(waiting_, is_it);
-    return;
-  }
-  Stop(sequence);
-  std::erase_if(running_, is_it);
-}
-
-std::vector<std::shared_ptr<Sequence>> Scheduler::Select(
-    absl::FunctionRef<bool(const Sequence&)> wanted) const {
-  std::vector<std::shared_ptr<Sequence>> selected;
-  const auto matches = [&](const std::shared_ptr<Sequence>& sequence) { return wanted(*sequence); };
-  std::ranges::copy_if(running_, std::back_inserter(selected), matches);
-  std::ranges::copy_if(waiting_, std::back_inserter(selected), matches);
-  return selected;
+  if (sequence.slot >= 0) Stop(sequence);
+  if (claimant_ == &sequence) claimant_ = nullptr;
+  if (--sequence.prompt->open_choices == 0 && !sequence.request->cache_prompt)
+    cache_.Discard(sequence.prompt->named);
+  queue_.Remove(sequence);
 }
 
 void Scheduler::Describe(EngineStats& stats) const {
   stats.steps = steps_;
   stats.pauses = pauses_;
-  stats.running = static_cast<int>(running_.size());
-  stats.waiting = static_cast<int>(waiting_.size());
+  stats.running = static_cast<int>(running().size());
+  stats.waiting = queue_.waiting();
   stats.cache_pages = cache_.pages();
   stats.used_cache_pages = cache_.used_pages();
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <compare>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -18,9 +19,26 @@ namespace iskra {
 
 using Clock = std::chrono::steady_clock;
 
+// The lower, the sooner a sequence starts and the later it is paused.
+struct Priority {
+  int rank = 0;        // How many choices of its request run ahead of it.
+  int64_t ticket = 0;  // Its request's place in the order of arrival.
+
+  auto operator<=>(const Priority&) const = default;
+};
+
+// What the choices of one prompt have in common.
+struct SharedPrompt {
+  explicit SharedPrompt(const GenerationRequest& request);
+
+  NamedPrompt named;
+  int open_choices;
+};
+
 struct Sequence {
+  // A prompt's later choices are given the first one's `prompt`.
   Sequence(std::shared_ptr<const GenerationRequest> shared_request, std::shared_ptr<Generation> channel,
-           int choice_index, int context, int vocab);
+           int choice_index, int context, int vocab, std::shared_ptr<SharedPrompt> first_prompt = nullptr);
 
   int prompt_length() const { return static_cast<int>(request->prompt.size()); }
   // Counts the token that the device may be sampling now.
@@ -31,14 +49,12 @@ struct Sequence {
   int computed() const { return table.position; }
   int prompt_left() const { return prompt_length() - computed(); }
   bool generating() const { return prompt_left() <= 0; }
-  // The tokens that may come from the cache. The last of the prompt is always computed, for its logits.
-  // Generated tokens are never looked up: after a pause they go through the same kernels as before.
-  int reusable() const { return request->cache_prompt && !request->score_prompt ? prompt_length() - 1 : 0; }
   bool StopsAt(int32_t token) const { return std::ranges::count(request->stop_tokens, token) > 0; }
-  DraftContext draft_context() const { return {slot, tokens, prompt_length()}; }
+  DraftContext draft_context() const;
 
   const std::shared_ptr<const GenerationRequest> request;
   const std::shared_ptr<Generation> generation;
+  const std::shared_ptr<SharedPrompt> prompt;
   const int choice;
   const int max_length;
   SamplerState sampler;
@@ -46,6 +62,9 @@ struct Sequence {
   std::vector<int32_t> tokens;  // The prompt, then what has been generated.
   bool sampling = false;
   bool finished = false;
+
+  Priority priority;                  // While it runs, or is its request's next.
+  std::optional<int64_t> last_trial;  // The step in which it last looked for others to pause.
 
   // While running:
   CacheTable table;
@@ -63,5 +82,10 @@ struct Sequence {
   Clock::time_point first_token;
   Clock::time_point last_token;
 };
+
+// One for each choice.
+std::vector<std::shared_ptr<Sequence>> NewSequences(const std::shared_ptr<const GenerationRequest>& request,
+                                                    const std::shared_ptr<Generation>& generation,
+                                                    int context, int vocab);
 
 }  // namespace iskra

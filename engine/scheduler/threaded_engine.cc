@@ -27,11 +27,8 @@ class ThreadedEngine final : public Engine {
     RETURN_IF_ERROR(Check(request));
     const auto shared = std::make_shared<const GenerationRequest>(std::move(request));
     auto generation = std::make_shared<Generation>(shared->choices);
-    std::vector<std::shared_ptr<Sequence>> sequences;
-    sequences.reserve(shared->choices);
-    for (int choice = 0; choice < shared->choices; ++choice) {
-      sequences.push_back(std::make_shared<Sequence>(shared, generation, choice, context_, vocab_));
-    }
+    const std::vector<std::shared_ptr<Sequence>> sequences =
+        NewSequences(shared, generation, context_, vocab_);
     {
       const std::scoped_lock lock(mutex_);
       arrivals_.insert(arrivals_.end(), sequences.begin(), sequences.end());
