@@ -42,7 +42,6 @@ std::vector<AddedMatch> AddedTokens::Find(std::string_view text, bool parse_cont
                                           std::span<const ByteRange> user_ranges) const {
   std::vector<AddedMatch> matches;
   auto user = user_ranges.begin();
-  size_t spaces_end = 0;  // Remembered, so that no run of white space is measured twice.
   for (size_t at = 0; at < text.size(); ++at) {
     if (!first_bytes_[static_cast<uint8_t>(text[at])]) continue;
     while (user != user_ranges.end() && user->end <= std::max(at, user->begin)) ++user;
@@ -51,14 +50,11 @@ std::vector<AddedMatch> AddedTokens::Find(std::string_view text, bool parse_cont
     if (bytes == 0) continue;
 
     ByteRange range = {at, at + bytes};
-    const size_t gap = matches.empty() ? 0 : std::min(at, matches.back().range.end);
+    const size_t gap = matches.empty() ? 0 : matches.back().range.end;
     if (node.strips_left) range.begin -= TrailingSpaceBytes(text.substr(gap, at - gap));
-    if (node.strips_right) {
-      if (spaces_end < range.end) spaces_end = range.end + LeadingSpaceBytes(text.substr(range.end));
-      range.end = spaces_end;
-    }
+    if (node.strips_right) range.end += LeadingSpaceBytes(text.substr(range.end));
     matches.push_back({node.token, range});
-    at += bytes - 1;
+    at = range.end - 1;
   }
   return matches;
 }

@@ -16,8 +16,7 @@ namespace iskra {
 
 struct AddedMatch {
   int32_t token = kNoToken;
-  // With any white space that the token swallows. As in `tokenizers`, the next match may begin in that space.
-  ByteRange range;
+  ByteRange range;  // With any white space that the token swallows.
 };
 
 class AddedTokens {

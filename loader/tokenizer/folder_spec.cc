@@ -1,6 +1,8 @@
 #include "loader/tokenizer/folder_spec.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -9,6 +11,7 @@
 #include "loader/files/file.h"
 #include "loader/files/json_field.h"
 #include "loader/tokenizer/json_pipeline.h"
+#include "loader/tokenizer/model_pre_tokenizer.h"
 #include "loader/tokenizer/spelling.h"
 
 namespace iskra {
@@ -48,6 +51,7 @@ class FolderSpecReader {
     spec_.merges_field = "model.merges";
     RETURN_IF_ERROR(ReadModelOptions());
     RETURN_IF_ERROR(ReadTextSteps(files_.tokenizer, spec_));
+    FollowModelType();
     RETURN_IF_ERROR(ReadVocabulary());
     RETURN_IF_ERROR(ReadAddedTokens());
     RETURN_IF_ERROR(model_["merges"].ForItems([&](const JsonField& merge) { return ReadMerge(merge); }));
@@ -56,6 +60,7 @@ class FolderSpecReader {
     RETURN_IF_ERROR(ReadRole("bos", spec_.bos, spec_.opening));
     RETURN_IF_ERROR(ReadRole("eos", spec_.eos, spec_.closing));
     ASSIGN_OR_RETURN(spec_.end_tokens, ReadIds("eos_token_id"));
+    DropControlTokensWithoutRows();
     return std::move(spec_);
   }
 
@@ -71,6 +76,27 @@ class FolderSpecReader {
     ASSIGN_OR_RETURN(spec_.whole_words, model_["ignore_merges"].Flag(false));
     ASSIGN_OR_RETURN(spec_.fuse_unknown, model_["fuse_unk"].Flag(false));
     return absl::OkStatus();
+  }
+
+  void FollowModelType() {
+    const JsonField own_class = files_.tokenizer_config["tokenizer_class"];
+    const JsonField tokenizer_class = own_class.present() ? own_class : files_.config["tokenizer_class"];
+    const PreTokenizer* row = PreTokenizerOfFolder(files_.config["model_type"].Text().value_or(""),
+                                                   tokenizer_class.Text().value_or(""));
+    if (row != nullptr && spec_.alphabet == Alphabet::kBytes) UsePreTokenizer(*row, spec_);
+  }
+
+  // Gemma 3's text models share a tokenizer with those that see, and their embedding ends before its image
+  // token.
+  void DropControlTokensWithoutRows() {
+    constexpr int kAny = std::numeric_limits<int>::max();
+    const int rows = files_.config["vocab_size"].Integer(1, kAny).value_or(kAny);
+    while (std::ssize(spec_.tokens) > rows && spec_.tokens.back().kind == TokenKind::kControl) {
+      const auto last = static_cast<int32_t>(spec_.tokens.size() - 1);
+      const std::array roles = {spec_.unknown, spec_.bos, spec_.eos, spec_.opening, spec_.closing};
+      if (std::ranges::contains(roles, last) || std::ranges::contains(spec_.end_tokens, last)) return;
+      spec_.tokens.pop_back();
+    }
   }
 
   TokenSpec& Slot(int32_t token) {
@@ -113,7 +139,9 @@ class FolderSpecReader {
     ASSIGN_OR_RETURN(slot.strips_left, added["lstrip"].Flag(false));
     ASSIGN_OR_RETURN(slot.strips_right, added["rstrip"].Flag(false));
     ASSIGN_OR_RETURN(const bool special, added["special"].Flag(false));
-    if (slot.kind != TokenKind::kControl) slot.kind = special ? TokenKind::kControl : TokenKind::kAdded;
+    ASSIGN_OR_RETURN(const bool control, added["control"].Flag(false));
+    if (slot.kind != TokenKind::kControl)
+      slot.kind = special || control ? TokenKind::kControl : TokenKind::kAdded;
     return absl::OkStatus();
   }
 

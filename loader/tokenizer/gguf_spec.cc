@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "loader/files/file.h"
-#include "loader/tokenizer/pre_tokenizers.h"
+#include "loader/tokenizer/model_pre_tokenizer.h"
 
 namespace iskra {
 namespace {
@@ -30,12 +30,15 @@ class GgufSpecReader {
     spec_.tokens_field = Key("tokens");
     spec_.merges_field = Key("merges");
     ASSIGN_OR_RETURN(const std::string_view model, metadata_.Get<std::string_view>(Key("model")));
-    if (model != "gpt2" && model != "llama") {
-      return Error("model", absl::StrCat(Quoted(model), " is not supported; gpt2 and llama are"));
+    if (model != "gpt2" && model != "llama" && model != "gemma4") {
+      return Error("model", absl::StrCat(Quoted(model), " is not supported; gpt2, llama and gemma4 are"));
     }
     RETURN_IF_ERROR(ReadTokens());
-    RETURN_IF_ERROR(model == "gpt2" ? ReadByteLevel() : ReadSentencePiece());
+    RETURN_IF_ERROR(model == "gpt2"    ? ReadByteLevel()
+                    : model == "llama" ? ReadSentencePiece()
+                                       : ReadGemma4());
     RETURN_IF_ERROR(ReadSpecialTokens());
+    if (model == "gemma4") spec_.opening = spec_.bos;  // Early files deny it, but the model needs it.
     return std::move(spec_);
   }
 
@@ -73,14 +76,24 @@ class GgufSpecReader {
       return Error(
           "pre", "is missing or \"default\", so the model's way to split text is unknown; convert it again");
     }
-    const PreTokenizer* row = FindPreTokenizer(name);
+    ASSIGN_OR_RETURN(const auto architecture, metadata_.Get<std::string_view>("general.architecture", ""));
+    const PreTokenizer* row = PreTokenizerOfGguf(architecture, name);
     if (row == nullptr) return Error("pre", absl::StrCat(Quoted(name), " is not a supported pre-tokenizer"));
-    spec_.patterns.assign(row->patterns.begin(), std::ranges::find(row->patterns, ""));
-    spec_.nfc = row->nfc;
-    spec_.whole_words = row->whole_words;
-    adds_bos_ = row->adds_bos;
-
     // Like llama.cpp, this ignores add_space_prefix, which converters copy from a setting that has no effect.
+    UsePreTokenizer(*row, spec_);
+    adds_bos_ = row->adds_bos;
+    return ReadMerges();
+  }
+
+  // SentencePiece's spelling, but merges in place of the scores, which are all equal.
+  absl::Status ReadGemma4() {
+    spec_.alphabet = Alphabet::kCharacters;
+    ASSIGN_OR_RETURN(spec_.unknown, ReadId("unknown_token_id"));
+    spec_.fuse_unknown = true;
+    return ReadMerges();
+  }
+
+  absl::Status ReadMerges() {
     ASSIGN_OR_RETURN(const auto lines, metadata_.Get<std::vector<std::string_view>>(Key("merges")));
     spec_.merges.resize(lines.size());
     std::ranges::transform(lines, spec_.merges.begin(), MergeSpec::Parse);
@@ -119,7 +132,7 @@ class GgufSpecReader {
   }
 
   absl::Status ReadSpecialTokens() {
-    const bool sentence_piece = spec_.alphabet == Alphabet::kCharacters;
+    const bool sentence_piece = !spec_.scores.empty();
     ASSIGN_OR_RETURN(spec_.bos, ReadId("bos_token_id", sentence_piece ? 1 : -1));
     ASSIGN_OR_RETURN(spec_.eos, ReadId("eos_token_id", sentence_piece ? 2 : -1));
     ASSIGN_OR_RETURN(spec_.opening, ReadAdded("add_bos_token", adds_bos_, spec_.bos));

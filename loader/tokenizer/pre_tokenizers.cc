@@ -38,7 +38,7 @@ constexpr std::string_view kDeepSeek =
 constexpr auto kPreTokenizers = std::to_array<PreTokenizer>({
     {.names = "gpt-2 phi-2 mpt olmo jais gigachat a.x-4.0 mellum exaone4 trillion granite-docling",
      .patterns = {kGpt2Pattern}},
-    {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 pixtral midm-2.0 lfm2",
+    {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 lfm2",
      .patterns = {kLlama3},
      .whole_words = true,
      .adds_bos = true},
@@ -49,7 +49,7 @@ constexpr auto kPreTokenizers = std::to_array<PreTokenizer>({
     {.names = "qwen35", .patterns = {kQwen35}, .nfc = true},
     {.names = "smollm starcoder refact command-r codeshell exaone minerva-7b mellum2",
      .patterns = {kDigitPattern, kGpt2Pattern}},
-    {.names = "tekken", .patterns = {kTekken}, .whole_words = true, .adds_bos = true},
+    {.names = "tekken pixtral", .patterns = {kTekken}, .whole_words = true, .adds_bos = true},
     {.names = "gpt-4o llama4 kanana2 minimax-m2", .patterns = {kGpt4o}},
     {.names = "deepseek-v3 joyai-llm hunyuan-dense", .patterns = {kThreeDigits, kHanAndKana, kDeepSeek}},
 });
@@ -65,6 +65,13 @@ const PreTokenizer* FindPreTokenizer(std::string_view name) {
     }
   }
   return nullptr;
+}
+
+void UsePreTokenizer(const PreTokenizer& row, TokenizerSpec& spec) {
+  spec.patterns.assign(row.patterns.begin(), std::ranges::find(row.patterns, ""));
+  spec.nfc = row.nfc;
+  spec.whole_words = row.whole_words;
+  spec.space_prefix = SpacePrefix::kNever;
 }
 
 std::optional<std::string_view> FindPattern(std::string_view pattern) {

@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "loader/tokenizer/tokenizer_spec.h"
+
 namespace iskra {
 
 inline constexpr std::string_view kGpt2Pattern =
@@ -24,6 +26,9 @@ std::span<const PreTokenizer> PreTokenizers();
 
 // Null for an unknown name.
 const PreTokenizer* FindPreTokenizer(std::string_view name);
+
+// Replaces all that `spec` says about the text before it is merged.
+void UsePreTokenizer(const PreTokenizer& row, TokenizerSpec& spec);
 
 // The table's copy of a pattern from tokenizer.json. No other pattern is run: only these are known to take
 // linear time, and to mean in PCRE2 what they mean in Oniguruma, which their authors used.

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/strip.h"
 
 namespace iskra {
 namespace {
@@ -23,7 +24,17 @@ constexpr auto kEndSpellings = std::to_array<std::string_view>({
     "<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]", "<|file_sep|>",
     "<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>",
 });
+
+constexpr auto kHtmlElements = std::to_array<std::string_view>({
+    "a", "b", "bbox", "blockquote", "body", "caption", "code", "div", "em", "footer", "h1", "h2", "h3", "h4",
+    "h5", "h6", "html", "i", "iframe", "img", "li", "s", "span", "strong", "sub", "sup", "table", "tbody",
+    "td", "tfoot", "th", "thead", "tr", "u", "ul",
+});
 // clang-format on
+
+// Gemma 4 writes these inside its replies. GGUF has them as added tokens, and tokenizer.json as special ones.
+constexpr std::array kReplyTags = {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>",
+                                   "<tool_response|>"};
 
 bool IsWrapped(std::string_view text, std::string_view open, std::string_view close) {
   return text.size() > open.size() + close.size() && text.starts_with(open) && text.ends_with(close);
@@ -38,25 +49,50 @@ bool IsSpelledAsEnd(const TokenSpec& token) {
          std::ranges::find(kEndSpellings, token.text) != kEndSpellings.end();
 }
 
-}  // namespace
+// Gemma 3 has added tokens for HTML's tags. They steer nothing, and its "</s>" only ends a struck-out text.
+bool HasHtmlTokens(const TokenizerSpec& spec) {
+  return std::ranges::any_of(spec.tokens, [](const TokenSpec& token) {
+    return token.kind == TokenKind::kAdded && token.text == "</blockquote>";
+  });
+}
 
-TokenKind KindOfToken(const TokenizerSpec& spec, int32_t token) {
+bool IsHtmlTag(std::string_view text) {
+  return (absl::ConsumePrefix(&text, "</") || absl::ConsumePrefix(&text, "<")) &&
+         absl::ConsumeSuffix(&text, ">") && std::ranges::contains(kHtmlElements, text);
+}
+
+TokenKind KindOfToken(const TokenizerSpec& spec, int32_t token, bool has_html) {
   const TokenSpec& declared = spec.tokens[token];
   const std::string_view text = declared.text;
   if (text.empty()) return TokenKind::kUnused;
-  if (IsSpelledAsEnd(declared)) return TokenKind::kControl;
   // Some files name an ordinary token, such as a comma, as their BOS. That one must stay text.
   const bool tag = IsWrapped(text, "<", ">") || IsWrapped(text, "[", "]") || IsWrapped(text, "｜", "｜");
   if (tag && (token == spec.bos || token == spec.eos)) return TokenKind::kControl;
+  if (has_html && declared.kind == TokenKind::kAdded && IsHtmlTag(text)) return TokenKind::kAdded;
+  if (IsSpelledAsEnd(declared)) return TokenKind::kControl;
+  if (declared.kind == TokenKind::kControl && std::ranges::contains(kReplyTags, text))
+    return TokenKind::kMarker;
   if (declared.kind != TokenKind::kAdded) return declared.kind;
   if (HasBars(text)) return TokenKind::kControl;
   return tag ? TokenKind::kMarker : TokenKind::kAdded;
 }
 
+}  // namespace
+
+std::vector<TokenKind> KindsOfTokens(const TokenizerSpec& spec) {
+  const bool has_html = HasHtmlTokens(spec);
+  std::vector<TokenKind> kinds(spec.tokens.size());
+  for (int32_t token = 0; token < std::ssize(kinds); ++token)
+    kinds[token] = KindOfToken(spec, token, has_html);
+  return kinds;
+}
+
 std::vector<int32_t> FindEndTokens(const TokenizerSpec& spec) {
+  const bool has_html = HasHtmlTokens(spec);
   absl::flat_hash_map<std::string_view, int32_t> spelled;
   for (int32_t token = 0; token < std::ssize(spec.tokens); ++token) {
-    if (IsSpelledAsEnd(spec.tokens[token])) spelled.emplace(spec.tokens[token].text, token);
+    if (IsSpelledAsEnd(spec.tokens[token]) && KindOfToken(spec, token, has_html) == TokenKind::kControl)
+      spelled.emplace(spec.tokens[token].text, token);
   }
   std::vector<int32_t> ends = spec.end_tokens;
   if (spec.eos) ends.push_back(*spec.eos);

@@ -8,8 +8,9 @@
 
 namespace iskra {
 
-// The declared kind, but kControl for BOS, EOS and turn delimiters such as <|user|>, and kMarker for tags.
-TokenKind KindOfToken(const TokenizerSpec& spec, int32_t token);
+// By id. The declared kind, but kControl for BOS, EOS and turn delimiters such as <|user|>, and kMarker for
+// tags.
+std::vector<TokenKind> KindsOfTokens(const TokenizerSpec& spec);
 
 // The declared end tokens and those that are known by their spelling, sorted.
 std::vector<int32_t> FindEndTokens(const TokenizerSpec& spec);

@@ -11,23 +11,19 @@ namespace {
 constexpr size_t kMaxRememberedWords = 50'000;
 constexpr size_t kMaxRememberedBytes = 128;
 
-bool HasTokenAcrossWords(const Vocabulary& vocabulary) {
-  for (int32_t token = 0; token < vocabulary.size(); ++token) {
-    const std::string_view bytes = vocabulary.bytes(token);
-    const size_t space = bytes.find(' ', bytes.find_first_not_of(' '));
-    if (vocabulary.kind(token) == TokenKind::kNormal && space != std::string_view::npos) return true;
-  }
-  return false;
-}
-
-// SentencePiece merges over a whole text. Where no token has a space after another character, no merge
-// crosses such a place, so cutting there gives the same tokens from short words that repeat.
-std::vector<std::string_view> PatternsFor(const TokenizerSpec& spec, const Vocabulary& vocabulary) {
+// SentencePiece merges over a whole text. No merge crosses from a byte to a space unless some token has the
+// two side by side, so cutting at the other spaces gives the same tokens from short words that repeat.
+std::bitset<256> BytesThatEndWords(const TokenizerSpec& spec, const Vocabulary& vocabulary) {
   const bool drops_or_fuses = vocabulary.Find(" ") == kNoToken || vocabulary.ByteToken('\0') == kNoToken;
-  if (!spec.patterns.empty() || spec.whole_words || drops_or_fuses || HasTokenAcrossWords(vocabulary)) {
-    return spec.patterns;
+  if (!spec.patterns.empty() || spec.whole_words || drops_or_fuses) return {};
+  std::bitset<256> ends_words = ~std::bitset<256>();
+  for (int32_t token = 0; token < vocabulary.size(); ++token) {
+    if (!vocabulary.IsFindable(token)) continue;
+    const std::string_view bytes = vocabulary.bytes(token);
+    for (size_t at = bytes.find(' ', 1); at != std::string_view::npos; at = bytes.find(' ', at + 1))
+      ends_words.reset(static_cast<uint8_t>(bytes[at - 1]));
   }
-  return {" +[^ ]*"};
+  return ends_words;
 }
 
 }  // namespace
@@ -36,12 +32,23 @@ TextEncoder::TextEncoder(const TokenizerSpec& spec, const Vocabulary& vocabulary
     : alphabet_(spec.alphabet),
       nfc_(spec.nfc),
       space_prefix_(spec.space_prefix),
-      splitter_(PatternsFor(spec, vocabulary)),
+      splitter_(spec.patterns),
+      ends_words_(BytesThatEndWords(spec, vocabulary)),
       merger_(std::move(merger)) {}
 
 void TextEncoder::Append(std::string_view text, bool is_first, Output& output) const {
   if (text.empty()) return;
-  splitter_.Split(Normalize(text, is_first), [&](std::string_view word) { AppendWord(word, output); });
+  splitter_.Split(Normalize(text, is_first), [&](std::string_view word) { AppendPiece(word, output); });
+}
+
+void TextEncoder::AppendPiece(std::string_view piece, Output& output) const {
+  size_t begin = 0;
+  for (size_t at = piece.find(' ', 1); at != std::string_view::npos; at = piece.find(' ', at + 1)) {
+    if (!ends_words_[static_cast<uint8_t>(piece[at - 1])]) continue;
+    AppendWord(piece.substr(begin, at - begin), output);
+    begin = at;
+  }
+  AppendWord(piece.substr(begin), output);
 }
 
 std::string TextEncoder::Normalize(std::string_view text, bool is_first) const {

@@ -1,6 +1,7 @@
 // Encodes the text between added tokens: normalizes it, cuts it into words and merges each word.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -32,12 +33,14 @@ class TextEncoder {
 
  private:
   std::string Normalize(std::string_view text, bool is_first) const;
+  void AppendPiece(std::string_view piece, Output& output) const;
   void AppendWord(std::string_view word, Output& output) const;
 
   Alphabet alphabet_;
   bool nfc_;
   SpacePrefix space_prefix_;
   WordSplitter splitter_;
+  std::bitset<256> ends_words_;  // The bytes after which a space starts a new word.
   Merger merger_;
 };
 

@@ -33,6 +33,7 @@ absl::StatusOr<std::unique_ptr<const Vocabulary>> Vocabulary::Create(const Token
   vocabulary->bytes_.reserve(spelled_bytes);
   vocabulary->normal_.reserve(spec.tokens.size());
   vocabulary->byte_tokens_.fill(kNoToken);
+  vocabulary->kinds_ = KindsOfTokens(spec);
   for (int32_t token = 0; token < std::ssize(spec.tokens); ++token) {
     RETURN_IF_ERROR(vocabulary->Append(spec, token));
   }
@@ -41,7 +42,7 @@ absl::StatusOr<std::unique_ptr<const Vocabulary>> Vocabulary::Create(const Token
 
 absl::Status Vocabulary::Append(const TokenizerSpec& spec, int32_t token) {
   const std::string_view text = spec.tokens[token].text;
-  const TokenKind kind = KindOfToken(spec, token);
+  const TokenKind kind = kinds_[token];
   bool reachable = false;
   if (kind == TokenKind::kNormal) {
     reachable = AppendSpelledBytes(spec.alphabet, text, bytes_);
@@ -54,10 +55,14 @@ absl::Status Vocabulary::Append(const TokenizerSpec& spec, int32_t token) {
     if (text.size() > kMaxAddedBytes) {
       return TokenError(spec, token, absl::StrCat("is an added token of over ", kMaxAddedBytes, " bytes"));
     }
-    bytes_ += text;
+    // Gemma's runs of spaces are added words in SentencePiece's spelling, which only merging can make.
+    if (kind == TokenKind::kAdded && spec.alphabet == Alphabet::kCharacters) {
+      reachable = AppendSpelledBytes(spec.alphabet, text, bytes_);
+    } else {
+      bytes_ += text;
+    }
   }
   offsets_.push_back(bytes_.size());
-  kinds_.push_back(kind);
   findable_.push_back(reachable && normal_.insert(token).second);
   if (findable_.back() && bytes(token).size() <= kShortBytes) short_[ShortIndex(bytes(token))] = token;
   return absl::OkStatus();

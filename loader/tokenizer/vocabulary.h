@@ -30,8 +30,8 @@ class Vocabulary {
     return {bytes_.data() + offsets_[token], offsets_[token + 1] - offsets_[token]};
   }
 
-  // The normal token with these bytes, or kNoToken. Merging finds tokens only here, so it never makes a
-  // control token or a marker.
+  // The normal token or added word with these bytes, or kNoToken. Merging finds tokens only here, so it never
+  // makes a control token or a marker.
   int32_t Find(std::string_view bytes) const {
     if (bytes.size() <= kShortBytes) return short_[ShortIndex(bytes)];
     const auto found = normal_.find(bytes);

@@ -86,6 +86,6 @@ def test_split_files_hold_the_tensors_of_the_whole(tmp_path):
 
 def test_a_space_and_two_letters_are_one_token():
     tokenizers = pytest.importorskip("tokenizers")
-    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(word_tokenizer(1024)))
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(word_tokenizer(1024))).compile()
     assert len(tokenizer.encode(" aa qx zz").ids) == 3
     assert tokenizer.encode("\n\u00e9").ids == list("\n\u00e9".encode())

@@ -27,7 +27,7 @@ TOKENIZER_CONFIG = {
 }
 
 
-def _byte_symbols() -> list[str]:
+def byte_symbols() -> list[str]:
     """GPT-2's alphabet: bytes that print stand for themselves, and the others move to U+0100 onwards."""
     hidden = [byte for byte in range(256) if byte == ord(" ") or not chr(byte).isprintable()]
     return [chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in range(256)]
@@ -35,7 +35,7 @@ def _byte_symbols() -> list[str]:
 
 def word_tokenizer(size: int) -> dict[str, Any]:
     """The contents of a tokenizer.json with `size` tokens."""
-    symbols = _byte_symbols()
+    symbols = byte_symbols()
     stems = [symbols[ord(" ")]]
     merges: list[list[str]] = []
     quoted = _QUOTED_WORDS if size > 100_000 else 0

@@ -1,5 +1,6 @@
 """Runs iskra's tokenizer, writes its input files, and makes random text."""
 
+import json
 import random
 import subprocess
 from collections.abc import Iterable
@@ -101,10 +102,17 @@ def assert_same_tokens(texts: list[str], actual: list[list[int]], expected: list
         assert ours == theirs, ascii(text)
 
 
-def write_gguf(path: Path, **fields: object) -> Path:
+def write_folder(folder: Path, tokenizer: object, **others: object) -> Path:
+    """Writes each argument as NAME.json."""
+    for name, content in {"tokenizer": tokenizer, **others}.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder
+
+
+def write_gguf(path: Path, architecture: str = "llama", **fields: object) -> Path:
     """Writes each field that is not None as tokenizer.ggml.NAME."""
     gguf = pytest.importorskip("gguf")
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, architecture)
     for name, value in fields.items():
         if value is not None:
             writer.add_key_value(f"tokenizer.ggml.{name}", value, gguf.GGUFValueType.get_type(value))

@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from tests.tokenizer.harness import assert_same_tokens, random_texts, tokenize, write_gguf
-
-tokenizers = pytest.importorskip("tokenizers")
-normalizers, pre = tokenizers.normalizers, tokenizers.pre_tokenizers
+from tests.tokenizer import trained
+from tests.tokenizer.harness import assert_same_tokens, random_texts, tokenize, write_folder, write_gguf
+from tests.tokenizer.trained import FALLBACK, REPLACE, encode
 
 CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -27,116 +26,142 @@ DEEPSEEK = (
 ).replace(r"\r\n", "\r\n")
 
 
-def split_bytes(*patterns, behavior="isolated", invert=False):
-    splits = [pre.Split(tokenizers.Regex(pattern), behavior, invert) for pattern in patterns]
-    return pre.Sequence([*splits, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
+def steps(*pre_tokenizers):
+    return {"type": "Sequence", "pretokenizers": pre_tokenizers}
+
+
+def byte_level(prefix=False, splits=True):
+    return {"type": "ByteLevel", "add_prefix_space": prefix, "trim_offsets": False, "use_regex": splits}
+
+
+def split_bytes(*patterns, behavior="Isolated", invert=False):
+    split = {"type": "Split", "behavior": behavior, "invert": invert}
+    return steps(*(split | {"pattern": {"Regex": pattern}} for pattern in patterns), byte_level(splits=False))
 
 
 def digits_then_bytes(individual):
-    return pre.Sequence([pre.Digits(individual), pre.ByteLevel(add_prefix_space=False)])
+    return steps({"type": "Digits", "individual_digits": individual}, byte_level())
 
 
+def metaspace(scheme, split):
+    return {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": split}
+
+
+NFC = {"type": "NFC"}
+NO_STEPS = {"type": "Sequence", "normalizers": []}
+PREPEND = {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"}, REPLACE]}
 # Name: normalizer, pre-tokenizer, options of the model. These names are also GGUF's.
 GGUF_FORMS = {
-    "gpt-2": (None, pre.ByteLevel(add_prefix_space=False), {}),
+    "gpt-2": (None, byte_level(), {}),
     "llama-bpe": (None, split_bytes(LLAMA3), {"ignore_merges": True}),
-    "qwen2": (normalizers.NFC(), split_bytes(QWEN2), {}),
-    "qwen35": (normalizers.NFC(), split_bytes(QWEN35), {}),
+    "qwen2": (NFC, split_bytes(QWEN2), {}),
+    "qwen35": (NFC, split_bytes(QWEN35), {}),
     "smollm": (None, digits_then_bytes(individual=True), {}),
     "tekken": (None, split_bytes(TEKKEN), {"ignore_merges": True}),
     "gpt-4o": (None, split_bytes(GPT4O), {}),
-    "joyai-llm": (normalizers.Sequence([]), split_bytes(THREE_DIGITS, "[一-龥぀-ゟ゠-ヿ]+", DEEPSEEK), {}),
+    "joyai-llm": (NO_STEPS, split_bytes(THREE_DIGITS, "[一-龥぀-ゟ゠-ヿ]+", DEEPSEEK), {}),
 }
-FALLBACK = {"byte_fallback": True, "unk_token": "<unk>", "fuse_unk": True}
-PREPEND = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
 FORMS = {
     **GGUF_FORMS,
-    "bytes-prefix": (None, pre.ByteLevel(add_prefix_space=True), {}),
+    "bytes-prefix": (None, byte_level(prefix=True), {}),
     "bytes-digit-runs": (None, digits_then_bytes(individual=False), {}),
-    "bytes-inverted": (None, split_bytes(LLAMA3, behavior="removed", invert=True), {}),
+    "bytes-inverted": (None, split_bytes(LLAMA3, behavior="Removed", invert=True), {}),
     "prepend": (PREPEND, None, FALLBACK),
-    "replace": (normalizers.Replace(" ", "▁"), None, FALLBACK),
-    "metaspace-first": (None, pre.Metaspace(prepend_scheme="first", split=False), FALLBACK),
-    "metaspace-always": (normalizers.NFC(), pre.Metaspace(prepend_scheme="always", split=True), FALLBACK),
-    "metaspace-never": (None, pre.Metaspace(prepend_scheme="never"), {"unk_token": "<unk>"}),
-    "metaspace-fused": (None, pre.Metaspace(split=False), {"unk_token": "<unk>", "fuse_unk": True}),
-    "metaspace-dropped": (None, pre.Metaspace(split=False), {}),
+    "replace": (REPLACE, None, FALLBACK),
+    "metaspace-first": (None, metaspace("first", split=False), FALLBACK),
+    "metaspace-always": (NFC, metaspace("always", split=True), FALLBACK),
+    "metaspace-never": (None, metaspace("never", split=True), {"unk_token": "<unk>"}),
+    "metaspace-fused": (None, metaspace("always", split=False), {"unk_token": "<unk>", "fuse_unk": True}),
+    "metaspace-dropped": (None, metaspace("always", split=False), {}),
 }
-SPECIAL = ["<unk>", "<s>", "<|end|>"]
-ADDED = ["<think>", "<think>x", "\t\t"]
-STRIPPING = {"<left>": {"lstrip": True}, "<right>": {"rstrip": True}}
-TEXTS = random_texts(seed=1, count=600, extra=[*SPECIAL[1:], *ADDED, *STRIPPING])
+SPECIAL = {text: {"special": True} for text in ("<unk>", "<s>", "<|end|>")}
+ADDED = {text: {} for text in ("<think>", "<think>x", "\t\t")}
+STRIPPING = {"<left>": {"special": True, "lstrip": True}, "<right>": {"special": True, "rstrip": True}}
+TEXTS = random_texts(seed=1, count=600, extra=["<s>", "<|end|>", *ADDED, *STRIPPING])
 
 
-def train(form):
+def describe(form, added=SPECIAL | ADDED):
     normalizer, pre_tokenizer, options = FORMS[form]
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(**options))
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer
-    byte_level = "ByteLevel" in tokenizer.to_str()
-    trainer = tokenizers.trainers.BpeTrainer(
-        vocab_size=2500,
-        special_tokens=SPECIAL,
-        initial_alphabet=pre.ByteLevel.alphabet() if byte_level else [],
-        limit_alphabet=400,
-        show_progress=False,
-    )
-    # Merges that cross the words' bounds make every wrong cut show. The "prepend" form keeps inside words, as
-    # Llama 2 does, and the forms that are trained on their own output get tokens across spaces.
-    if byte_level:
-        tokenizer.pre_tokenizer = split_bytes()
-    elif form == "prepend":
-        tokenizer.pre_tokenizer = pre.Split(tokenizers.Regex("▁+[^▁]*"), "isolated")
-    tokenizer.train_from_iterator(random_texts(seed=2, count=600), trainer)
-    tokenizer.pre_tokenizer = pre_tokenizer
-
-    described = json.loads(tokenizer.to_str())
-    vocab = described["model"]["vocab"]
-    if options.get("byte_fallback"):
-        vocab.update({f"<0x{byte:02X}>": len(vocab) + byte for byte in range(256)})
-    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(described))
-    tokenizer.add_tokens([tokenizers.AddedToken(text, normalized=False) for text in ADDED])
-    return tokenizer
+    if "ByteLevel" in str(pre_tokenizer):
+        tokens, merges = trained.byte_vocabulary()
+    elif form == "prepend":  # It keeps inside words, as Llama 2 does. The others get tokens across spaces.
+        tokens, merges = trained.character_vocabulary("▁*[^▁]+")
+    else:
+        tokens, merges = trained.character_vocabulary()
+    fallback = trained.BYTE_TOKENS if options.get("byte_fallback") else []
+    described = trained.describe([*SPECIAL, *tokens, *fallback], merges, added, **options)
+    return described | {"normalizer": normalizer, "pre_tokenizer": pre_tokenizer}
 
 
-def encode(tokenizer, texts, add_special=False):
-    return [tokenizer.encode(text, add_special_tokens=add_special).ids for text in texts]
-
-
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("form", FORMS)
-def test_tokenizer_json(form, tmp_path):
-    tokenizer = train(form)
-    tokenizer.add_special_tokens([tokenizers.AddedToken(text, **strip) for text, strip in STRIPPING.items()])
-    tokenizer.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
-    assert_same_tokens(TEXTS, tokenize(tmp_path, TEXTS, "parse_special").tokens, encode(tokenizer, TEXTS))
-
-    tokenizer.encode_special_tokens = True
-    expected = encode(tokenizer, TEXTS, add_special=True)
+def test_tokenizer_json(form, version, tmp_path):
+    described = describe(form, SPECIAL | ADDED | STRIPPING)
+    described["post_processor"] = trained.opening_with("<s>", 1)
+    saved = described if version == "1.0" else json.loads(trained.in_library(described).to_str())
+    assert saved["version"] == version
+    write_folder(tmp_path, saved)
+    assert_same_tokens(TEXTS, tokenize(tmp_path, TEXTS, "parse_special").tokens, encode(described, TEXTS))
+    expected = encode(described, TEXTS, add_special=True, parse_special=False)
     assert_same_tokens(TEXTS, tokenize(tmp_path, TEXTS, "add_special").tokens, expected)
 
 
-@pytest.mark.parametrize("form", GGUF_FORMS)
-def test_gguf(form, tmp_path):
-    tokenizer = train(form)
-    tokens = [tokenizer.id_to_token(token) for token in range(tokenizer.get_vocab_size())]
+@pytest.mark.parametrize(
+    ("architecture", "name", "form"),
+    [
+        *(("llama", form, form) for form in GGUF_FORMS),
+        ("llama", "pixtral", "tekken"),
+        ("qwen35", "qwen2", "qwen35"),
+        ("qwen35moe", "qwen2", "qwen35"),
+    ],
+)
+def test_gguf(architecture, name, form, tmp_path):
+    described = describe(form)
+    tokens = trained.tokens_of(described)
     path = write_gguf(
         tmp_path / "vocabulary.gguf",
+        architecture,
         model="gpt2",
-        pre=form,
+        pre=name,
         tokens=tokens,
         token_type=[3 if text in SPECIAL else 4 if text in ADDED else 1 for text in tokens],
-        merges=[" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]],
+        merges=[" ".join(pair) for pair in described["model"]["merges"]],
     )
-    assert_same_tokens(TEXTS, tokenize(path, TEXTS, "parse_special").tokens, encode(tokenizer, TEXTS))
+    assert_same_tokens(TEXTS, tokenize(path, TEXTS, "parse_special").tokens, encode(described, TEXTS))
+
+
+# The model's type, the tokenizer's class, the form in the file, and the form that counts.
+BY_MODEL_TYPE = [
+    ("qwen3_5", "Qwen2Tokenizer", "qwen2", "qwen35"),
+    ("qwen3_5", None, "qwen2", "qwen35"),
+    ("qwen3_5_text", "Qwen2Tokenizer", "qwen2", "qwen35"),
+    ("qwen3_5_moe", "TokenizersBackend", "qwen2", "qwen35"),
+    ("qwen3_5_moe_text", "Qwen2TokenizerFast", "llama-bpe", "qwen35"),
+    ("qwen2", "LlamaTokenizerFast", "gpt-2", "qwen2"),
+    ("qwen3", None, "qwen35", "qwen2"),
+    ("qwen3", "Qwen3_5Tokenizer", "qwen2", "qwen35"),
+    ("qwen3_moe", "Qwen2TokenizerFast", "bytes-prefix", "qwen2"),
+    ("qwen3", "PreTrainedTokenizerFast", "llama-bpe", "llama-bpe"),
+    ("llama", "PreTrainedTokenizerFast", "qwen35", "qwen35"),
+]
+
+
+@pytest.mark.parametrize(("model_type", "tokenizer_class", "saved", "form"), BY_MODEL_TYPE)
+def test_the_models_type_outranks_the_saved_pattern(model_type, tokenizer_class, saved, form, tmp_path):
+    configs = {"config": {"model_type": model_type}, "tokenizer_config": {"tokenizer_class": tokenizer_class}}
+    write_folder(tmp_path, describe(saved), **configs)
+    expected = encode(describe(form), TEXTS)
+    assert_same_tokens(TEXTS, tokenize(tmp_path, TEXTS, "parse_special").tokens, expected)
 
 
 def test_smollm2(smollm2):
-    tokenizer = tokenizers.Tokenizer.from_file(str(smollm2 / "tokenizer.json"))
+    described = json.loads((smollm2 / "tokenizer.json").read_bytes())
     texts = random_texts(seed=3, count=3000, extra=["<|im_start|>", "<|im_end|>", "<|im_", "<repo_name>"])
     result = tokenize(smollm2, texts, "add_special", "parse_special")
-    expected = encode(tokenizer, texts, add_special=True)
+    expected = encode(described, texts, add_special=True)
     assert_same_tokens(texts, result.tokens, expected)
+    compiled = trained.in_library(described).compile()
     decoded = [text.decode(errors="replace") for text in result.decoded]
-    assert decoded == tokenizer.decode_batch(expected, skip_special_tokens=False)
+    assert decoded == [compiled.decode(tokens, skip_special_tokens=False) for tokens in expected]
     assert (result.bos, result.eos) == (1, 2)
     assert {0, 2} <= set(result.ends)

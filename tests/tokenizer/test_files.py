@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from tests.tokenizer.harness import load_error, run, tokenize, write_gguf
+from tests.tokenizer.harness import load_error, run, tokenize, write_folder, write_gguf
+from tests.tokenizer.trained import REPLACE
 
 GGUF = {
     "model": "gpt2",
@@ -16,6 +17,7 @@ GGUF = {
 }
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False}
 MODEL = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}
+SPACES_REPLACED = {"normalizer": REPLACE, "pre_tokenizer": None}
 TEMPLATE = {
     "type": "TemplateProcessing",
     "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}],
@@ -27,12 +29,11 @@ TOKENIZER = {
     "post_processor": TEMPLATE,
     "added_tokens": [{"id": 3, "content": "<s>", "special": True}, {"id": 4, "content": "<stop>"}],
 }
-
-
-def write_folder(folder, tokenizer=TOKENIZER, **others):
-    for name, content in {"tokenizer": tokenizer, **others}.items():
-        (folder / f"{name}.json").write_text(json.dumps(content))
-    return folder
+SECOND_VERSION = TOKENIZER | {
+    "piece_normalizer": {"type": "Metaspace", "replacement": "▁", "prepend": "first"},
+    "pre_tokenizer": {"type": "Split", "pattern": {"String": "▁"}, "behavior": "MergedWithNext"},
+    "post_processor": {"type": "TemplateProcessing", "single": [{"ids": [3]}, {"seq": "A"}]},
+}
 
 
 def test_gguf_roles(tmp_path):
@@ -73,7 +74,7 @@ def test_bad_gguf(change, words, tmp_path):
 
 
 def test_folder_roles(tmp_path):
-    result = tokenize(write_folder(tmp_path, config={"eos_token_id": 4}), ["aba"], "add_special")
+    result = tokenize(write_folder(tmp_path, TOKENIZER, config={"eos_token_id": 4}), ["aba"], "add_special")
     assert (result.bos, result.eos, result.ends, result.tokens) == (3, 4, [4], [[3, 2, 0]])
 
     config = {
@@ -81,7 +82,7 @@ def test_folder_roles(tmp_path):
         "eos_token": {"content": "<late>"},
         "added_tokens_decoder": {"7": {"content": "<late>"}},
     }
-    write_folder(tmp_path, tokenizer_config=config, generation_config={"eos_token_id": [3, 4]})
+    write_folder(tmp_path, TOKENIZER, tokenizer_config=config, generation_config={"eos_token_id": [3, 4]})
     result = tokenize(tmp_path, ["ab<late>"], "add_special", "parse_special")
     assert (result.eos, result.ends, result.tokens) == (7, [3, 4, 7], [[2, 7]])
 
@@ -99,6 +100,12 @@ def test_folder_roles(tmp_path):
         ({"pre_tokenizer": {"type": "Whitespace"}}, ["pre_tokenizer.type", "Whitespace"]),
         ({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(a+)+b"}}}, ["Regex", "(a+)+b"]),
         ({"pre_tokenizer": None}, ["pre_tokenizer"]),
+        ({"normalizer": {"type": "Prepend", "prepend": "▁"}}, ["Prepend", "byte-level"]),
+        ({"piece_normalizer": {"type": "Metaspace", "whitespace_match": "any_unicode"}}, ["any_unicode"]),
+        ({"piece_normalizer": {"type": "Other"}}, ["piece_normalizer.type", "Other"]),
+        (SPACES_REPLACED | {"pre_tokenizer": {"type": "Split", "pattern": {"String": "a"}}}, ["pattern"]),
+        (SPACES_REPLACED | {"pre_tokenizer": {"type": "Split", "pattern": {"String": "▁"}}}, ["behavior"]),
+        (SPACES_REPLACED | {"model": MODEL | {"byte_level": True}}, ["model.byte_level"]),
         ({"post_processor": {"type": "BertProcessing"}}, ["post_processor", "BertProcessing"]),
         ({"added_tokens": [{"id": -1, "content": "x"}]}, ["added_tokens[0].id"]),
     ],
@@ -110,16 +117,17 @@ def test_bad_tokenizer_json(change, words, tmp_path):
 
 def test_errors_name_the_other_files(tmp_path):
     assert "tokenizer.json" in load_error(tmp_path)
-    write_folder(tmp_path, generation_config={"eos_token_id": [4, 99]})
+    write_folder(tmp_path, TOKENIZER, generation_config={"eos_token_id": [4, 99]})
     assert "generation_config.json: eos_token_id[1]" in load_error(tmp_path)
-    write_folder(tmp_path, tokenizer_config={"bos_token": "<gone>"})
+    write_folder(tmp_path, TOKENIZER, tokenizer_config={"bos_token": "<gone>"})
     assert "tokenizer_config.json: bos_token" in load_error(tmp_path)
 
 
-def test_any_value_in_any_place_loads_or_is_refused(tmp_path):
+@pytest.mark.parametrize("tokenizer", [TOKENIZER, SECOND_VERSION])
+def test_any_value_in_any_place_loads_or_is_refused(tokenizer, tmp_path):
     rng = random.Random(1)
     for _ in range(150):
-        place = damaged = json.loads(json.dumps(TOKENIZER))
+        place = damaged = json.loads(json.dumps(tokenizer))
         while True:
             key = rng.choice(list(place) if isinstance(place, dict) else range(len(place)))
             if not isinstance(place[key], dict | list) or rng.random() < 0.2:

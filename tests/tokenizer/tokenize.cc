@@ -1,6 +1,6 @@
-// tokenize MODEL [add_special] [parse_special]: the tokenizer of a GGUF file or a folder, for the Python
-// tests. The first line of output is BOS, EOS (-1 for none) and the end tokens. Then each line of input, a
-// text in hex, gets a line with its decoding in hex and its token ids.
+// tokenize MODEL [add_special] [parse_special] [from_user]: the tokenizer of a GGUF file or a folder, for the
+// Python tests. The first line of output is BOS, EOS (-1 for none) and the end tokens. Then each line of
+// input, a text in hex, gets a line with its decoding in hex and its token ids.
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
@@ -39,7 +39,9 @@ int main(int argc, char** argv) {
   std::string text;
   for (std::string line; std::getline(std::cin, line);) {
     if (!absl::HexStringToBytes(line, &text)) return 2;
-    const std::vector<int32_t> tokens = tokenizer->Encode(text, options);
+    const std::vector<int32_t> tokens = std::ranges::contains(arguments, "from_user")
+                                            ? tokenizer->Encode(iskra::PromptText{text, {{0, text.size()}}})
+                                            : tokenizer->Encode(text, options);
     std::cout << absl::BytesToHexString(tokenizer->Decode(tokens)) << ' ' << absl::StrJoin(tokens, " ")
               << '\n';
   }
