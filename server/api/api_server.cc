@@ -88,8 +88,9 @@ struct ApiServer::Parts {
     RETURN_IF_ERROR(origins.Check(request, request.method == "POST" || request.query.contains("reload")));
     if (request.method == "OPTIONS") return HttpResponse{};  // A browser asks first, and without the key.
     RETURN_IF_ERROR(route.status());
-    if (!open) RETURN_IF_ERROR(keys.Check(request));
-    return (*route)->answer({.http = request, .path_rest = path, .router = router, .queue = queue});
+    ASSIGN_OR_RETURN(const std::string key, open ? std::string() : keys.Check(request));
+    return (*route)->answer(
+        {.http = request, .path_rest = path, .router = router, .queue = queue, .key_digest = key});
   }
 
   Router& router;

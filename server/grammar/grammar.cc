@@ -55,35 +55,37 @@ std::string_view ParsedBytes(const Tokenizer& tokenizer, int32_t token) {
 }
 
 absl::StatusOr<Grammar> GrammarCompiler::Compile(const Tokenizer& tokenizer, const std::string& format,
-                                                 WorkBudget& budget) {
-  if (auto known = Find(format)) return *std::move(known);
-  std::shared_ptr<xgrammar::GrammarCompiler> compiler = TakeCompiler(tokenizer);
+                                                 std::string_view scope, WorkBudget& budget) {
+  const std::string key = absl::StrCat(scope.size(), ":", scope, format);
+  if (auto known = Find(key)) return *std::move(known);
+  std::shared_ptr<xgrammar::GrammarCompiler> compiler = TakeCompiler(tokenizer, scope);
   Grammar grammar;
   const absl::Status status = Shortened(budget.Run([&] {
     grammar = std::make_shared<const xgrammar::CompiledGrammar>(
         compiler->CompileStructuralTag(StructuralTag(format)));
   }));
-  if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) Keep(format, status);
+  if (absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)) Keep(key, status);
   RETURN_IF_ERROR(status);
-  Keep(format, grammar);
+  Keep(key, grammar);
   const std::scoped_lock lock(mutex_);
   idle_.swap(compiler);
+  idle_scope_ = scope;
   return grammar;
 }
 
-std::optional<absl::StatusOr<Grammar>> GrammarCompiler::Find(const std::string& format) {
+std::optional<absl::StatusOr<Grammar>> GrammarCompiler::Find(const std::string& key) {
   const std::scoped_lock lock(mutex_);
-  const auto found = std::ranges::find(entries_, format, &Entry::format);
+  const auto found = std::ranges::find(entries_, key, &Entry::key);
   if (found == entries_.end()) return std::nullopt;
   entries_.splice(entries_.begin(), entries_, found);
   return found->result;
 }
 
-void GrammarCompiler::Keep(const std::string& format, const absl::StatusOr<Grammar>& result) {
-  const size_t bytes = format.size() + (result.ok() ? (*result)->MemorySizeBytes() : 0);
+void GrammarCompiler::Keep(const std::string& key, const absl::StatusOr<Grammar>& result) {
+  const size_t bytes = key.size() + (result.ok() ? (*result)->MemorySizeBytes() : 0);
   const std::scoped_lock lock(mutex_);
-  std::erase_if(entries_, [&](const Entry& entry) { return entry.format == format; });
-  entries_.push_front({format, result, std::max(bytes, kLeastEntryBytes)});
+  std::erase_if(entries_, [&](const Entry& entry) { return entry.key == key; });
+  entries_.push_front({key, result, std::max(bytes, kLeastEntryBytes)});
   size_t total = 0;
   entries_.erase(std::find_if(std::next(entries_.begin()), entries_.end(),
                               [&](const Entry& entry) { return (total += entry.bytes) > kCacheBytes; }),
@@ -91,9 +93,10 @@ void GrammarCompiler::Keep(const std::string& format, const absl::StatusOr<Gramm
 }
 
 // A compiler serves one run at a time, because a run that is stopped may leave it broken.
-std::shared_ptr<xgrammar::GrammarCompiler> GrammarCompiler::TakeCompiler(const Tokenizer& tokenizer) {
+std::shared_ptr<xgrammar::GrammarCompiler> GrammarCompiler::TakeCompiler(const Tokenizer& tokenizer,
+                                                                         std::string_view scope) {
   const std::scoped_lock lock(mutex_);
-  if (idle_ != nullptr) return std::move(idle_);
+  if (idle_ != nullptr && idle_scope_ == scope) return std::move(idle_);
   if (vocabulary_ == nullptr)
     vocabulary_ = std::make_shared<const xgrammar::TokenizerInfo>(Vocabulary(tokenizer));
   return std::make_shared<xgrammar::GrammarCompiler>(*vocabulary_, /*max_threads=*/1, true, kCompilerBytes);

@@ -36,24 +36,27 @@ using Grammar = std::shared_ptr<const xgrammar::CompiledGrammar>;
 class GrammarCompiler {
  public:
   // `format` is the JSON of an xgrammar structural tag's format. Every call must pass the same tokenizer.
-  // Fails as WorkBudget::Run does.
-  absl::StatusOr<Grammar> Compile(const Tokenizer& tokenizer, const std::string& format, WorkBudget& budget);
+  // Only work that was done for the same `scope` is reused, as the time saved tells that someone has asked
+  // for it. Fails as WorkBudget::Run does.
+  absl::StatusOr<Grammar> Compile(const Tokenizer& tokenizer, const std::string& format,
+                                  std::string_view scope, WorkBudget& budget);
 
  private:
   struct Entry {
-    std::string format;
+    std::string key;  // Of the scope and the format.
     absl::StatusOr<Grammar> result;
     size_t bytes = 0;
   };
 
-  std::optional<absl::StatusOr<Grammar>> Find(const std::string& format);
-  void Keep(const std::string& format, const absl::StatusOr<Grammar>& result);
-  std::shared_ptr<xgrammar::GrammarCompiler> TakeCompiler(const Tokenizer& tokenizer);
+  std::optional<absl::StatusOr<Grammar>> Find(const std::string& key);
+  void Keep(const std::string& key, const absl::StatusOr<Grammar>& result);
+  std::shared_ptr<xgrammar::GrammarCompiler> TakeCompiler(const Tokenizer& tokenizer, std::string_view scope);
 
   std::mutex mutex_;
   std::shared_ptr<const xgrammar::TokenizerInfo> vocabulary_;
   std::shared_ptr<xgrammar::GrammarCompiler> idle_;  // It keeps the rules that grammars have in common.
-  std::list<Entry> entries_;                         // The latest first.
+  std::string idle_scope_;
+  std::list<Entry> entries_;  // The latest first.
 };
 
 // Whether Compile can understand `format`, at a small part of its cost.

@@ -104,7 +104,8 @@ absl::StatusOr<Grammar> CompileReplyGrammar(const ReplyDemands& demands, const P
   if (!demands.must_call && demands.schema == nullptr && demands.gbnf.empty()) return nullptr;
   const auto compile = [&](Arguments rule) {
     WorkBudget left = budget;
-    return compiler.Compile(tokenizer, ReplyFormat(demands, reply, rule, left).dump(), left);
+    return compiler.Compile(tokenizer, ReplyFormat(demands, reply, rule, left).dump(), demands.cache_scope,
+                            left);
   };
   absl::StatusOr<Grammar> grammar = compile(Arguments::kBySchema);
   const auto refused = [&] {

@@ -19,6 +19,7 @@ struct ReplyDemands {
   std::string_view gbnf;                           // Likewise.
   const nlohmann::ordered_json* tools = nullptr;   // Holds at least the functions of ParserOptions::tools.
   bool must_call = false;
+  std::string cache_scope;  // For GrammarCompiler::Compile.
 };
 
 // Null if the reply is free. Thoughts appear in it as an empty block, because ReplyConstraint skips their

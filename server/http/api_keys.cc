@@ -9,9 +9,9 @@
 namespace iskra {
 namespace {
 
-std::array<uint8_t, SHA256_DIGEST_LENGTH> Digest(std::string_view key) {
-  std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const uint8_t*>(key.data()), key.size(), digest.data());
+std::string Digest(std::string_view key) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const uint8_t*>(key.data()), key.size(), reinterpret_cast<uint8_t*>(digest.data()));
   return digest;
 }
 
@@ -36,11 +36,12 @@ bool ApiKeys::Contains(std::string_view key) const {
   return matches > 0 && !key.empty();
 }
 
-absl::Status ApiKeys::Check(const HttpRequest& request) const {
-  if (digests_.empty()) return absl::OkStatus();
+absl::StatusOr<std::string> ApiKeys::Check(const HttpRequest& request) const {
+  if (digests_.empty()) return std::string();
   const std::string_view bearer = WithoutScheme(Lookup(request.headers, "authorization").value_or(""));
   const std::string_view plain = Lookup(request.headers, "x-api-key").value_or("");
-  if (Contains(bearer) || Contains(plain)) return absl::OkStatus();
+  if (Contains(bearer)) return Digest(bearer);
+  if (Contains(plain)) return Digest(plain);
   return absl::UnauthenticatedError(bearer.empty() && plain.empty()
                                         ? "an API key is needed, in the Authorization or X-Api-Key header"
                                         : "Invalid API Key");

@@ -1,13 +1,11 @@
 // Checks the key that a request carries.
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "server/http/message.h"
 
 namespace iskra {
@@ -18,12 +16,13 @@ class ApiKeys {
   explicit ApiKeys(const std::vector<std::string>& keys);
 
   // Reads "Authorization: Bearer KEY" and "X-Api-Key: KEY". The time taken says nothing about the keys.
-  absl::Status Check(const HttpRequest& request) const;
+  // Gives the 32-byte digest of the key that let the request in, or no bytes if none is needed.
+  absl::StatusOr<std::string> Check(const HttpRequest& request) const;
 
  private:
   bool Contains(std::string_view key) const;
 
-  std::vector<std::array<uint8_t, 32>> digests_;  // Comparing SHA-256 digests hides the keys' lengths too.
+  std::vector<std::string> digests_;  // Comparing SHA-256 digests hides the keys' lengths too.
 };
 
 }  // namespace iskra

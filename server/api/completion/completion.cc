@@ -83,9 +83,9 @@ absl::StatusOr<std::vector<int32_t>> ResolveStopTokens(const GenerationOptions& 
 // All but the prompt.
 absl::StatusOr<GenerationRequest> ResolveOptions(const GenerationOptions& options, const ModelProfile& model,
                                                  const ReplyPlan& plan) {
-  GenerationRequest request{.sampling = ResolveSampling(options, model),
-                            .choices = options.choices,
-                            .cache_prompt = options.cache_prompt.value_or(model.settings.cache_prompt)};
+  GenerationRequest request = NewEngineRequest(options.cache, model.settings);
+  request.sampling = ResolveSampling(options, model);
+  request.choices = options.choices;
   ASSIGN_OR_RETURN(request.sampling.logit_bias,
                    ResolveBias(options, model, plan.constraint && plan.constraint->grammar));
   ASSIGN_OR_RETURN(request.stop_tokens, ResolveStopTokens(options, *model.tokenizer));
@@ -96,6 +96,10 @@ absl::StatusOr<GenerationRequest> ResolveOptions(const GenerationOptions& option
 }
 
 }  // namespace
+
+GenerationRequest NewEngineRequest(const CacheOptions& cache, const ModelSettings& settings) {
+  return {.cache_prompt = cache.cache_prompt && settings.cache_prompt, .cache_scope = cache.scope()};
+}
 
 absl::Status CheckWanted(const HttpClient& client, const ServedModel& model) {
   RETURN_IF_ERROR(client.Check());

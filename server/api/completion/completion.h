@@ -15,6 +15,9 @@ namespace iskra {
 // Fails once the client has gone or the model has been taken away.
 absl::Status CheckWanted(const HttpClient& client, const ServedModel& model);
 
+// A request with nothing set but its use of the cache. The engine takes its copies for one request.
+GenerationRequest NewEngineRequest(const CacheOptions& cache, const ModelSettings& settings);
+
 // Destroying it cancels what still runs and gives the model back.
 class Completion {
  public:

@@ -60,13 +60,22 @@ struct LogitBias {
   float bias = 0;      // -infinity bans.
 };
 
+// A request finds in the caches only what was left by those with its key and its salt.
+struct CacheOptions {
+  bool cache_prompt = true;  // The model's settings can turn it off too.
+  std::string salt;
+  std::string key_digest;  // The route sets it. A server's digests all have one length.
+
+  std::string scope() const { return key_digest + salt; }
+};
+
 // What is unset comes from the model's settings.
 struct GenerationOptions {
   SamplingSettings sampling;
   std::optional<uint64_t> seed;
   std::optional<int> max_tokens;  // -1 is no limit.
   std::optional<bool> ignore_eos;
-  std::optional<bool> cache_prompt;
+  CacheOptions cache;
   int choices = 1;  // For each prompt.
   std::vector<std::string> stop_strings;
   std::vector<int32_t> stop_tokens;

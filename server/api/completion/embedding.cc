@@ -46,13 +46,15 @@ struct PendingEmbedding {
 };
 
 // It asks for one token, because the last prompt position is computed only for that.
-absl::StatusOr<PendingEmbedding> Submit(const std::vector<int32_t>& prompt, const ServedModel& model) {
+absl::StatusOr<PendingEmbedding> Submit(GenerationRequest request, const std::vector<int32_t>& prompt,
+                                        Engine& engine) {
   PendingEmbedding pending;
-  GenerationRequest request{.prompt = prompt, .max_tokens = 1, .cache_prompt = model.settings.cache_prompt};
+  request.prompt = prompt;
+  request.max_tokens = 1;
   request.on_hidden = [vector = pending.vector](std::span<const float> hidden) {
     vector->assign(hidden.begin(), hidden.end());
   };
-  ASSIGN_OR_RETURN(pending.generation, model.engine->Submit(std::move(request)));
+  ASSIGN_OR_RETURN(pending.generation, engine.Submit(std::move(request)));
   return pending;
 }
 
@@ -71,6 +73,7 @@ absl::StatusOr<std::vector<std::vector<float>>> Embed(std::span<const std::vecto
                                                       const EmbeddingOptions& options,
                                                       const ServedModel& model, const HttpClient& client) {
   RETURN_IF_ERROR(CheckPooling(model));
+  const GenerationRequest common = NewEngineRequest(options.cache, model.settings);
   std::deque<PendingEmbedding> running;
   const absl::Cleanup cancel = [&] {
     for (const PendingEmbedding& pending : running) pending.generation->CancelAll();
@@ -78,7 +81,8 @@ absl::StatusOr<std::vector<std::vector<float>>> Embed(std::span<const std::vecto
   std::vector<std::vector<float>> vectors;
   while (vectors.size() < prompts.size()) {
     while (running.size() < std::min<size_t>(kEmbeddingsAtOnce, prompts.size() - vectors.size())) {
-      ASSIGN_OR_RETURN(PendingEmbedding pending, Submit(prompts[vectors.size() + running.size()], model));
+      ASSIGN_OR_RETURN(PendingEmbedding pending,
+                       Submit(common, prompts[vectors.size() + running.size()], *model.engine));
       running.push_back(std::move(pending));
     }
     RETURN_IF_ERROR(Await(*running.front().generation, model, client));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/api/completion/completion_request.h"
 #include "server/http/message.h"
 #include "server/router/served_model.h"
 
@@ -18,6 +19,7 @@ inline constexpr int kEmbeddingsAtOnce = 64;
 struct EmbeddingOptions {
   std::optional<int> dimensions;  // How many of the first values to keep.
   std::optional<int> norm;        // Replaces ModelSettings::embedding_norm.
+  CacheOptions cache;
 };
 
 absl::StatusOr<std::vector<std::vector<float>>> Embed(std::span<const std::vector<int32_t>> prompts,

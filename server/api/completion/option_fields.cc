@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kMaxStopStrings = 256;
 constexpr size_t kMaxStopBytes = 4096;
 constexpr size_t kMaxStopTokens = 256;
+constexpr size_t kMaxSaltBytes = 1024;
 constexpr double kMaxBias = 1e9;
 
 // Each with the values at which it does nothing.
@@ -137,6 +138,14 @@ std::vector<std::string> ReadStopStrings(RequestFields& fields, std::string_view
   return {};
 }
 
+// An empty salt is refused, because it is more likely a lost value than a wish to share.
+CacheOptions ReadCacheOptions(RequestFields& fields) {
+  const std::optional<std::string> salt = fields.String("cache_salt");
+  if (salt && (salt->empty() || salt->size() > kMaxSaltBytes))
+    fields.Fail("cache_salt", absl::StrCat("must have 1 to ", kMaxSaltBytes, " bytes"));
+  return {.cache_prompt = fields.Bool("cache_prompt").value_or(true), .salt = salt.value_or("")};
+}
+
 GenerationOptions ReadGenerationOptions(RequestFields& fields) {
   RefuseUnsupported(fields);
   RefuseSamplerOrder(fields);
@@ -145,7 +154,7 @@ GenerationOptions ReadGenerationOptions(RequestFields& fields) {
           .seed = ReadSeed(fields),
           .max_tokens = ReadMaxTokens(fields),
           .ignore_eos = fields.Bool("ignore_eos"),
-          .cache_prompt = fields.Bool("cache_prompt"),
+          .cache = ReadCacheOptions(fields),
           .choices = fields.Integer(fields.Find("n") != nullptr ? "n" : "n_cmpl", 1, kMaxChoices).value_or(1),
           .stop_strings = ReadStopStrings(fields, "stop"),
           .stop_tokens = fields.TokenIds("stop_token_ids", kMaxStopTokens),

@@ -14,6 +14,8 @@ namespace iskra {
 // Also refuses the fields of other servers that would change the result and that we lack.
 GenerationOptions ReadGenerationOptions(RequestFields& fields);
 
+CacheOptions ReadCacheOptions(RequestFields& fields);
+
 std::vector<std::string> ReadStopStrings(RequestFields& fields, std::string_view name);
 
 std::optional<TextOrToken> AsTextOrToken(const Json& value);

@@ -61,7 +61,9 @@ absl::StatusOr<ReplyPlan> PlanReply(const CompletionRequest& request, const Mode
   ConstraintOptions constraint{
       .tokenizer = *model.tokenizer, .thoughts = input.syntax.thoughts, .start = input.start};
   ASSIGN_OR_RETURN(const OutputFormat format, FormatOrDefault(request.options.format, model.settings));
-  ReplyDemands demands{.schema = format.schema.is_null() ? nullptr : &format.schema, .gbnf = format.grammar};
+  ReplyDemands demands{.schema = format.schema.is_null() ? nullptr : &format.schema,
+                       .gbnf = format.grammar,
+                       .cache_scope = request.options.cache.scope()};
   if (const auto* conversation = std::get_if<ChatInput>(&request.input)) {
     RETURN_IF_ERROR(AddConversation(*conversation, model.settings.prompt, parser));
     AddBudget(*conversation, model.settings.prompt, constraint);

@@ -18,6 +18,7 @@ struct Call {
   std::string_view path_rest;  // What follows the path of a route that ends in a slash.
   Router& router;
   QueueLimit& queue;
+  std::string_view key_digest;  // From ApiKeys::Check.
 };
 
 using RouteResult = absl::StatusOr<HttpResponse>;

@@ -31,8 +31,9 @@ struct Job {
 // The request, which may be large, lives no longer than this call.
 absl::Status Start(const Call& call, Job& job) {
   ASSIGN_OR_RETURN(RequestFields fields, ReadFields(call));
-  const CompletionRequest request = job.dialect->Parse(fields);
+  CompletionRequest request = job.dialect->Parse(fields);
   RETURN_IF_ERROR(fields.status());
+  request.options.cache.key_digest = call.key_digest;
   job.stream = request.stream;
   ASSIGN_OR_RETURN(job.place, call.queue.Enter(request.total_choices()));
   ASSIGN_OR_RETURN(ModelLease model, AcquireModel(call, request.model));

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "server/api/completion/embedding.h"
+#include "server/api/completion/option_fields.h"
 #include "server/api/completion/prompt.h"
 #include "server/api/json/errors.h"
 #include "server/api/json/fields.h"
@@ -46,8 +47,10 @@ absl::StatusOr<EmbeddingReply> AnswerEmbeddings(const Call& call) {
   const std::vector<RawPrompt> inputs = ReadPrompts(fields, name, kMaxInputs);
   const std::string encoding = fields.String("encoding_format").value_or("float");
   if (encoding != "float" && encoding != "base64") fields.Fail("encoding_format", "must be float or base64");
-  const EmbeddingOptions options{.dimensions = fields.Integer("dimensions", 1),
-                                 .norm = fields.Integer("embd_normalize", -1)};
+  EmbeddingOptions options{.dimensions = fields.Integer("dimensions", 1),
+                           .norm = fields.Integer("embd_normalize", -1),
+                           .cache = ReadCacheOptions(fields)};
+  options.cache.key_digest = call.key_digest;
   const std::string model_name = fields.String("model").value_or("");
   RETURN_IF_ERROR(fields.status());
 
