@@ -34,13 +34,18 @@ absl::Status CheckModel(const ModelInfo& model, const ModelBackend& backend, int
   const ModelDraft draft = file->OpenDraft(model.settings.draft);
   PrintWarnings(draft.warnings);
   const absl::StatusOr<Sizing> sizing =
-      LeastSizing(*file, model.settings, draft.options, budget, /*alone=*/false);
+      FirstSizing(*file, model.settings, draft.options, budget, /*alone=*/false);
   if (!sizing.ok()) {
     PrintWarnings({absl::StrCat("it does not fit now: ", sizing.status().message())});
     return absl::OkStatus();
   }
   if (!sizing->notice.empty()) PrintWarnings({sizing->notice});
   absl::PrintF("  needs %s\n", DescribeSizing(*sizing));
+  EngineOptions least = sizing->options;
+  least.cache_tokens = least.context;
+  if (const int64_t bytes = file->Plan(least).total(); bytes < sizing->plan.total())
+    absl::PrintF("  where other models leave less, it makes do with a smaller cache, down to %s in all\n",
+                 ReadableBytes(bytes));
   return absl::OkStatus();
 }
 

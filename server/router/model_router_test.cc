@@ -22,6 +22,7 @@ using Pending = std::future<absl::StatusOr<ModelLease>>;
 constexpr std::string_view kModels = R"(
 [*]
 ctx-size = 8192
+cache-ram = 0
 [a]
 model = a-10
 alias = first
@@ -183,14 +184,15 @@ TEST_F(RouterTest, ADefaultContextIsLoweredToFit) {
 }
 
 TEST_F(RouterTest, AnExplicitContextMayExceedTheModelsOwn) {
-  Start("[a]\nm = a-10\nc = 65536");
+  Start("[a]\nm = a-10\nc = 65536\ncache-ram = 0");
   EXPECT_EQ(Use("a")->context(), 65536);
   EXPECT_EQ(Info("a").memory_bytes, 18 * kFakeGiB);
   EXPECT_THAT(Info("a").warnings, ElementsAre(HasSubstr("exceeds the context that the model declares")));
 }
 
 TEST_F(RouterTest, PresetsOverOneFileShareIt) {
-  Start("[*]\nm = a-10\nc = 8192\n[hot]\ntemp = 1\n[cold]\ntemp = 0\n[long]\nc = 16384", "--models-max 1");
+  Start("[*]\nm = a-10\nc = 8192\ncram = 0\n[hot]\ntemp = 1\n[cold]\ntemp = 0\n[long]\nc = 16384",
+        "--models-max 1");
   const ModelLease hot = Use("hot");
   EXPECT_EQ(Use("cold")->engine, hot->engine);
   EXPECT_NE(Use("long")->engine, hot->engine);

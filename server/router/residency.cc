@@ -11,8 +11,8 @@ namespace iskra {
 namespace {
 
 auto EngineSettings(const ModelSettings& settings) {
-  return std::tuple(settings.context, settings.parallel, settings.chunk_tokens, settings.cache_types(),
-                    settings.draft);
+  return std::tuple(settings.context, settings.cache_ram_mib, settings.parallel, settings.chunk_tokens,
+                    settings.cache_types(), settings.draft);
 }
 
 bool IsBusy(const ResidentEngine* engine) { return engine->users > 0; }

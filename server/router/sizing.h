@@ -15,8 +15,8 @@ namespace iskra {
 struct Sizing {
   EngineOptions options;
   MemoryPlan plan;
-  std::string
-      notice;  // Not empty if the context or the draft gave way, or the context exceeds the model's own.
+  std::string notice;       // What gave way to the budget, and whether the context exceeds the model's own.
+  int default_context = 0;  // What the context would be without ctx-size.
 };
 
 // The context before memory has a say.
@@ -31,9 +31,14 @@ EngineOptions OneContextOptions(const ModelSettings& settings, int trained_conte
 absl::StatusOr<Sizing> LeastSizing(const ModelFile& file, const ModelSettings& settings,
                                    DraftingOptions draft, int64_t budget, bool alone);
 
-// Without an explicit ctx-size, grows the cache to several contexts out of the `spare` bytes beyond `least`.
+// Grows the cache out of the `spare` bytes beyond `least`: by cache-ram, or else to the size that it would
+// have without ctx-size.
 Sizing WithSpareCache(const ModelFile& file, const ModelSettings& settings, Sizing least, int64_t budget,
                       int64_t spare);
+
+// What a model gets while no other is loaded.
+absl::StatusOr<Sizing> FirstSizing(const ModelFile& file, const ModelSettings& settings,
+                                   DraftingOptions draft, int64_t budget, bool alone);
 
 // Adds a notice that the draft's file is not used.
 void LeaveOutDraft(Sizing& sizing, std::string_view reason);

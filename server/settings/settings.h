@@ -109,9 +109,10 @@ struct ModelSettings {
   int sleep_idle_seconds = -1;  // -1 is never.
   bool metrics = false;
 
-  int context = 0;       // 0 is the model's own.
-  int parallel = 0;      // 0 is the engine's choice.
-  int chunk_tokens = 0;  // 0 is the device's choice.
+  int context = 0;         // 0 is the model's own.
+  int cache_ram_mib = -1;  // Of cache beyond one context; -1 depends on the budget.
+  int parallel = 0;        // 0 is the engine's choice.
+  int chunk_tokens = 0;    // 0 is the device's choice.
   std::string cache_type_k = "f16";
   std::string cache_type_v = "f16";
   bool embeddings = false;  // Also of a model that declares no pooling.

@@ -82,7 +82,7 @@ def test_256_streams_equal_their_solo_replies(tiny):
 
 
 def test_a_full_cache_aborts_nobody(serve, random_model):
-    server = serve("-m", random_model(), "-c", 256, "--metrics")
+    server = serve("-m", random_model(), "-c", 256, "--cache-ram", 0, "--metrics")
     capacity = int(metric(server, "kv_cache_capacity_tokens"))
     # One request, so that all arrive together. Each ends with a full context.
     prompts = [prompt(number, 60) for number in range(min(capacity // 128 + 2, 128))]

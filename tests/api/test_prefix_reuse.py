@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.api.calls import CHAT
+from tests.api.calls import CHAT, complete
 
 # As reasoning models' templates do, it opens the thoughts in the generation prompt and drops them later.
 TEMPLATE = (
@@ -32,3 +32,13 @@ def test_a_turn_resumes_after_side_requests_and_with_drafts(serve, random_model,
         ask(server, [{"role": "user", "content": f"{turn}" + " gh" * 300}], max_tokens=5)
         messages.append({"role": "assistant", "content": " ij"})
     assert ask(server, messages[:-1], cache_prompt=False)["choices"] == reply["choices"]
+
+
+@pytest.mark.parametrize("shape", ["tiny-qwen3", "tiny-qwen35", "tiny-gpt-oss"])
+def test_conversations_that_together_exceed_the_context_both_stay_cached(serve, random_model, shape):
+    server = serve("-m", random_model(shape), "-c", 1024, "-t", 1)
+    for turn in range(3):
+        for token in (20, 21):
+            timings = complete(server, [token] * (640 + 30 * turn), max_tokens=1)["timings"]
+            assert turn == 0 or timings["prompt_n"] <= 30 + 128
+    assert server.post("/v1/completions", {"prompt": [20] * 1024}).status == 400

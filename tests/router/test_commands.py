@@ -53,7 +53,7 @@ def test_a_server_set_up_by_variables_stops_cleanly(serve, random_model, stop):
 
 
 def test_inspect_shows_formats_and_memory(random_model):
-    text = run_iskra("inspect", random_model(), "-c", 1024).stdout
+    text = run_iskra("inspect", random_model(), "-c", 1024, "--cache-ram", 0).stdout
     assert "Q8_0" in text
     assert "cache 1.00 MiB" in text  # 1024 tokens, 2 layers, keys and values, 2 heads of 64 in F16.
 

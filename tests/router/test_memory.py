@@ -1,7 +1,8 @@
-"""Unloading returns what loading took."""
+"""Loading takes what inspect and check say, and unloading returns it."""
 
 import json
 import os
+import re
 import shutil
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.router.calls import chat, chat_body, content, gpu_bytes, host_bytes, settled, unload
+from tests.support.server import run_iskra
 
 MIB = 1 << 20
 CYCLES = 50
@@ -45,6 +47,29 @@ def test_load_cycles_end_where_they_began(route, random_model, device):
     assert gpu_after <= gpu_before
     assert host_after - host_before < 8 * MIB  # Less than a tenth of the small model a cycle.
     assert not holds_open(server, path)
+
+
+def figures(text):
+    return re.search(r"[\d.]+ .iB \(weights .* cache of \d+ tokens", text)[0]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["-c", 512],
+        ["-c", 512, "--cache-ram", 3],
+        ["-c", 512, "--cache-ram", 9999, "--spec-type", "draft-mtp"],
+    ],
+    ids=lambda flags: " ".join(map(str, flags)),
+)
+def test_inspect_and_check_give_what_serving_takes(serve, route, presets, random_model, environment, flags):
+    model = random_model("tiny-qwen35-mtp")
+    flags = [*flags, "--device", "cpu", "--memory-limit", 200]
+    assert figures(run_iskra("inspect", model, *flags).stdout) == figures(serve("-m", model, *flags).log())
+    router = route(f"[m]\nmodel = {model}", *flags)
+    content(chat(router, "m"))
+    assert figures(run_iskra("check", presets, *flags, env=environment).stdout) == figures(router.log())
 
 
 def test_many_connections_leave_little_behind(route, random_model, environment):

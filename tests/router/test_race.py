@@ -9,7 +9,7 @@ from tests.router.calls import chat, content, loaded
 CLIENTS = 32
 SWAPS = 100
 LEAST_REQUESTS_EACH = 5
-FLAGS = ("-c", 1024, "-t", 2)
+FLAGS = ("-c", 1024, "--cache-ram", 0, "-t", 2)
 PROMPTS = ("ab", "cd ef", "gh ij kl")
 SHAPES = ("tiny-qwen3", "tiny-llama", "tiny-qwen2", "tiny-qwen3")
 

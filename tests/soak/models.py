@@ -40,5 +40,6 @@ def write_models(folder: Path) -> list[Preset]:
 
 
 def preset_file(presets: list[Preset]) -> str:
-    common = f"[*]\nctx-size = {CONTEXT}\nembeddings = true\nmetrics = true\nstop-timeout = 3600\n"
+    common = f"[*]\nctx-size = {CONTEXT}\ncache-ram = 0\n"
+    common += "embeddings = true\nmetrics = true\nstop-timeout = 3600\n"
     return common + "".join(f"[{preset.name}]\n{preset.lines}" for preset in presets)
