@@ -62,6 +62,17 @@ TEST(OriginPolicyTest, AReboundNameIsRefused) {
   EXPECT_TRUE(Passes({host, {"accept-language", "en"}}, {.has_api_keys = true}));
 }
 
+TEST(OriginPolicyTest, OnlyItsOwnPagePassesUnderATailscaleName) {
+  const auto passes = [](const std::string& host, const std::string& page) {
+    return Passes({{"host", host}, {"origin", "http://" + page}}, {}, true);
+  };
+  for (const char* host : {"spark.tail1234.ts.net:8080", "Spark.Tail1234.TS.net", "spark:8080"})
+    EXPECT_TRUE(passes(host, host)) << host;
+  for (const char* host : {"spark.ts.net.other.example", "spark.hosts.net", "ts.net"})
+    EXPECT_FALSE(passes(host, host)) << host;
+  EXPECT_FALSE(passes("spark.tail1234.ts.net", "other.tail5678.ts.net"));
+}
+
 TEST(OriginPolicyTest, AnEmbeddedGetChangesNothing) {
   EXPECT_TRUE(Passes({{"sec-fetch-site", "cross-site"}}));
   EXPECT_FALSE(Passes({{"sec-fetch-site", "cross-site"}}, {}, true));

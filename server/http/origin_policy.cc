@@ -12,9 +12,10 @@
 namespace iskra {
 namespace {
 
-// Names that no stranger can register, and so cannot point at this machine.
+// Names that no stranger can point at this machine. Nobody can register them, but for the last: there
+// Tailscale alone sets the addresses, to a tailnet's own machines or to its relays.
 constexpr std::string_view kPrivateSuffixes[] = {".localhost", ".local",       ".internal", ".home.arpa",
-                                                 ".lan",       ".localdomain", ".svc"};
+                                                 ".lan",       ".localdomain", ".svc",      ".ts.net"};
 
 std::string Header(const HttpRequest& request, std::string_view name) {
   return absl::AsciiStrToLower(Lookup(request.headers, name).value_or(""));

@@ -1,4 +1,4 @@
-// The files of page/, built into the binary.
+// The files of page/ and of its libraries, built into the binary.
 #pragma once
 
 #include <span>
@@ -8,6 +8,7 @@ namespace iskra {
 
 struct WebFile {
   std::string_view name;
+  std::string_view etag;
   std::string_view content;
 };
 

@@ -67,10 +67,17 @@ def _xgrammar_impl(ctx):
 
 _xgrammar = repository_rule(_xgrammar_impl)
 
+def _web_libraries_impl(ctx):
+    ctx.extract(_required_env(ctx, "ISKRA_WEB_LIBRARIES"))
+    _write_build(ctx, Label(":web_libraries.BUILD"))
+
+_web_libraries = repository_rule(_web_libraries_impl)
+
 def iskra_repositories():
-    """Declares @conda, @cuda, @xgrammar and the stand-ins."""
+    """Declares @conda, @cuda, @xgrammar, @web_libraries and the stand-ins."""
     for name, files in _STAND_INS.items():
         _files(name = name, files = files)
     _conda(name = "conda")
     _cuda(name = "cuda")
     _xgrammar(name = "xgrammar")
+    _web_libraries(name = "web_libraries")

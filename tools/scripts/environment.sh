@@ -153,6 +153,7 @@ set_up_build() {
   esac
   set_up_httplib
   set_up_xgrammar
+  set_up_web_libraries
 }
 
 # conda-forge's Bazel works only with this output root, and its own wrapper splits arguments at spaces.
@@ -164,5 +165,6 @@ bazel() (
   local prefix=$ISKRA_ENV-bazel
   local program=("$prefix/bin/bazel-real" --output_user_root="$prefix/share/bazel" "${bazel_startup[@]}")
   export JAVA_HOME=$prefix/lib/jvm NVCC_CCBIN=$nvcc_host_compiler ISKRA_XGRAMMAR=$ISKRA_ENV-xgrammar/source.tar
+  export ISKRA_WEB_LIBRARIES=$ISKRA_ENV-web/files.tar
   CC=${compiler:-${tool_prefix}gcc} ISKRA_ENV=$libraries exec "${program[@]}" "$@"
 )

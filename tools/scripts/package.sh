@@ -48,6 +48,7 @@ bundle_licences() {
   copy_licences "$libraries" include/nlohmann/json.hpp "$folder"
   copy_licences "$ISKRA_ENV-httplib" include/httplib.h "$folder"
   install -D -m 644 -t "$folder/xgrammar" "$ISKRA_ENV"-xgrammar/licenses/*
+  cp -r "$ISKRA_ENV"-web/licenses/* "$folder"
   # GCC's packages hold only their exception to this licence.
   for library in libgcc libstdcxx; do
     cp "$(unpacked_package "${binutils[0]}")/info/licenses/COPYING3" "$folder/$library/"

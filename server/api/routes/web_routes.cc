@@ -9,14 +9,17 @@
 namespace iskra {
 namespace {
 
+// Without a Trusted Types policy, no string can become markup or script.
 constexpr const char* kSecurityPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'";
 
-std::string_view MediaType(std::string_view name) {
-  if (name.ends_with(".js")) return "text/javascript";
-  if (name.ends_with(".css")) return "text/css";
-  return name.ends_with(".svg") ? "image/svg+xml" : "text/html";
+std::string MediaType(std::string_view name) {
+  if (name.ends_with(".woff2")) return "font/woff2";
+  if (name.ends_with(".js")) return "text/javascript; charset=utf-8";
+  if (name.ends_with(".css")) return "text/css; charset=utf-8";
+  return name.ends_with(".svg") ? "image/svg+xml; charset=utf-8" : "text/html; charset=utf-8";
 }
 
 RouteResult FileResponse(const Call& call, std::string_view name) {
@@ -24,10 +27,18 @@ RouteResult FileResponse(const Call& call, std::string_view name) {
   const std::span<const WebFile> files = WebFiles();
   const auto file = std::ranges::find(files, name, &WebFile::name);
   if (file == files.end()) return absl::NotFoundError("the page has no such file");
-  return HttpResponse{
-      .content_type = absl::StrCat(MediaType(name), "; charset=utf-8"),
-      .body = std::string(file->content),
-      .headers = {{"Content-Security-Policy", kSecurityPolicy}, {"Cache-Control", "no-cache"}}};
+  HttpResponse response{.content_type = MediaType(name),
+                        .headers = {{"Content-Security-Policy", kSecurityPolicy},
+                                    // A browser would else look up the hosts of a reply's links unasked.
+                                    {"X-DNS-Prefetch-Control", "off"},
+                                    {"Cache-Control", "no-cache"},
+                                    {"ETag", std::string(file->etag)}}};
+  if (Lookup(call.http.headers, "if-none-match").value_or("").contains(file->etag)) {
+    response.status = 304;
+  } else {
+    response.body = file->content;
+  }
+  return response;
 }
 
 }  // namespace

@@ -35,8 +35,8 @@ export async function request(path, body, signal) {
   return request(path, body, signal);
 }
 
-export async function* chatChunks(body, signal) {
-  const response = await request("chat/completions", { ...body, stream: true }, signal);
+// The server-sent events of a response. EventSource can send neither a key nor a body.
+export async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (let read = await reader.read(); !read.done; read = await reader.read()) {

@@ -1,107 +1,131 @@
-// The conversation.
-import { chatChunks } from "./api.js";
-import { element, formatted, fromTemplate, tokensPerSecond } from "./text.js";
+// The open chat, which the address's fragment names.
+import { showChatList } from "./chat_list.js";
+import { addMessage, branch, chooseVersion, newChat, requestBody, versionsAfter } from "./conversation.js";
+import { chooseModel } from "./models.js";
+import { ReplyWriter } from "./reply.js";
+import { editSettings } from "./settings.js";
+import { deleteChat, listChats, loadChat, onChange, saveChat } from "./store.js";
+import { setChildren } from "./text.js";
+import { QuestionTurn, ReplyTurn } from "./turn.js";
 
-const [scroller, turns, composer, input, button, picker] = [
-  "scroller", "turns", "composer", "message", "send", "model",
+const [scroller, composer, input, button, picker] = [
+  "scroller", "composer", "message", "send", "model",
 ].map((id) => document.getElementById(id));
 
-let messages = [];
-let running = null; // The AbortController of the reply that is being written.
+let chat = newChat({});
+let turns = new Map(); // By message.
+const writers = new Map(); // By chat id. A reply goes on while another chat is open.
+const deleted = new WeakSet();
 
-class Reply {
-  node = fromTemplate("reply-template");
-  message = { role: "assistant", content: "", reasoning_content: "" };
-  #deltas = 0;
-  #firstTime = 0;
-  #frame = 0;
-  #speed = "";
+const save = (chat, message) => chat.leaf && !deleted.has(chat) && saveChat(chat, message);
 
-  constructor(model) {
-    this.model = model;
-    this.#show("footer", `Waiting for ${model}…`);
-  }
-
-  add({ choices: [{ delta, finish_reason }], timings }) {
-    this.message.content += delta.content ?? "";
-    this.message.reasoning_content += delta.reasoning_content ?? "";
-    if (timings) {
-      const cut = finish_reason === "length" ? " · reached the limit" : "";
-      this.#speed = `${timings.predicted_n} tokens · ${tokensPerSecond(timings.predicted_per_second)}${cut}`;
-    } else if (delta.content || delta.reasoning_content) {
-      // Until the server's own figure arrives, a delta counts as a token.
-      this.#firstTime ||= performance.now();
-      const seconds = (performance.now() - this.#firstTime) / 1000;
-      if (seconds > 0.2) this.#speed = tokensPerSecond(this.#deltas / seconds);
-      this.#deltas += 1;
-    }
-    this.#frame ||= requestAnimationFrame(() => this.#draw());
-  }
-
-  finish(error) {
-    if (error?.name === "AbortError") this.#speed = "stopped";
-    else if (error) this.#show(".error", error.message);
-    this.#draw();
-    this.#show("summary", "Thoughts");
-  }
-
-  #show(selector, content) {
-    this.node.querySelector(selector).replaceChildren(content);
-  }
-
-  #draw() {
-    cancelAnimationFrame(this.#frame);
-    this.#frame = 0;
-    const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
-    const { content, reasoning_content } = this.message;
-    this.node.querySelector("details").hidden = !reasoning_content;
-    if (content) this.#show("summary", "Thoughts");
-    this.#show(".thoughts", reasoning_content);
-    this.#show(".answer", formatted(content));
-    this.#show("footer", [this.model, this.#speed].filter(Boolean).join(" · "));
-    if (following) scroller.scrollTop = scroller.scrollHeight;
-  }
+function keepingTheEndInSight(change) {
+  const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
+  change();
+  if (following) scroller.scrollTop = scroller.scrollHeight;
 }
 
-async function ask(content) {
-  const history = messages; // "New chat" may replace it meanwhile.
-  const question = { role: "user", content };
-  const reply = new Reply(picker.value);
-  turns.append(Object.assign(element("p", content), { className: "question", dir: "auto" }), reply.node);
-  scroller.scrollTop = scroller.scrollHeight;
-  running = new AbortController();
-  button.textContent = "Stop";
-  try {
-    const body = { model: reply.model, messages: [...history, question], reasoning_format: "auto" };
-    for await (const chunk of chatChunks(body, running.signal)) reply.add(chunk);
-    reply.finish();
-  } catch (error) {
-    reply.finish(error);
+function draw() {
+  const writer = writers.get(chat.id);
+  const newTurn = (message) => new (message.role === "user" ? QuestionTurn : ReplyTurn)(message, actions);
+  turns = new Map(branch(chat).map((message) => [message, turns.get(message) ?? newTurn(message)]));
+  for (const [message, turn] of turns) {
+    turn.showVersions(versionsAfter(chat, message.parent), Boolean(writer));
+    turn.draw?.(writer?.message === message ? writer : null);
   }
-  // Templates want turns to alternate, so a question that got no answer goes back into the box.
-  if (reply.message.content) history.push(question, reply.message);
-  else if (history === messages) input.value ||= content;
-  running = null;
-  button.textContent = "Send";
+  setChildren(document.getElementById("turns"), [...turns.values()].map(({ node }) => node));
+  button.textContent = writer ? "Stop" : "Send";
+  document.getElementById("settings").classList.toggle("changed", Object.keys(chat.settings).length > 0);
+}
+
+async function answer(chat, question) {
+  const fields = { role: "assistant", model: picker.value, content: "", reasoning_content: "", note: "interrupted" };
+  const message = addMessage(chat, question.id, fields);
+  const writer = new ReplyWriter(chat, message, {
+    draw: () => keepingTheEndInSight(() => turns.get(message)?.draw(writer)),
+    save: () => save(chat, message),
+  });
+  writers.set(chat.id, writer);
+  if (location.hash !== `#${chat.id}`) history.replaceState(null, "", `#${chat.id}`);
+  draw();
+  scroller.scrollTop = scroller.scrollHeight;
+  await writer.write(requestBody(chat, question));
+  writers.delete(chat.id);
+  keepingTheEndInSight(draw);
+}
+
+const ask = (parent, content) => answer(chat, addMessage(chat, parent, { role: "user", content }));
+
+const actions = {
+  edit: (message, text) => ask(message.parent, text),
+  retry: (message) => answer(chat, chat.messages[message.parent]),
+  choose(message) {
+    chooseVersion(chat, message);
+    save(chat);
+    draw();
+  },
+};
+
+function show(opened) {
+  chat = opened;
+  chooseVersion(chat, chat.messages[chat.leaf]); // Another tab may have gone on from there.
+  if (chat.leaf) chooseModel(chat.messages[chat.leaf].model);
+  draw();
+  scroller.scrollTop = scroller.scrollHeight;
+  showChatList(remove);
+}
+
+// A new chat takes the settings of the one that was open, or else of the latest.
+function startChat(settings = chat.settings) {
+  if (location.hash) history.pushState(null, "", location.pathname);
+  show(newChat(settings));
+}
+
+async function openAddress() {
+  const id = location.hash.slice(1);
+  const before = chat;
+  const stored = writers.get(id)?.chat ?? (await loadChat(id || ((await listChats())?.[0]?.id ?? "")));
+  if (chat !== before || location.hash.slice(1) !== id) return;
+  show(stored?.id === id ? stored : newChat(stored?.settings ?? chat.settings));
+}
+
+function remove(id) {
+  const writer = writers.get(id);
+  if (writer) deleted.add(writer.chat);
+  writer?.stop();
+  deleteChat(id);
+  if (id === chat.id) startChat();
 }
 
 composer.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (running) return running.abort();
+  if (writers.has(chat.id)) return writers.get(chat.id).stop();
   if (!input.value.trim()) return;
-  ask(input.value);
+  ask(chat.leaf, input.value);
   input.value = "";
 });
 
-input.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+// In the composer and in a question's editor. A touch keyboard has no Shift+Enter, so there Enter breaks the line.
+document.getElementById("chat").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || !event.target.matches("textarea")) return;
+  if (matchMedia("(pointer: coarse)").matches) return;
   event.preventDefault();
-  if (!running) composer.requestSubmit();
+  if (!writers.has(chat.id)) event.target.form.requestSubmit();
 });
 
 document.getElementById("new-chat").addEventListener("click", () => {
-  running?.abort();
-  messages = [];
-  turns.replaceChildren();
+  startChat();
   input.focus();
 });
+
+document.getElementById("settings").addEventListener("click", async () => {
+  const settings = await editSettings(chat.settings, picker.value);
+  if (!settings) return;
+  chat.settings = settings;
+  save(chat);
+  draw();
+});
+
+addEventListener("hashchange", openAddress);
+onChange(() => showChatList(remove));
+openAddress();

@@ -2,15 +2,18 @@
 import { request } from "./api.js";
 import "./chat.js";
 import { showModels } from "./models.js";
+import "./panels.js";
 import { plotThroughput } from "./plot.js";
+import { anyArriving, trackArrivals } from "./progress.js";
 
 const POLL_MILLISECONDS = 1000;
 const trouble = document.getElementById("trouble");
 
 async function poll() {
   try {
-    if (document.hidden) return;
+    if (document.hidden && !anyArriving()) return; // A reply may wait for the arrival.
     const { data } = await (await request("models")).json();
+    trackArrivals(data);
     showModels(data);
     plotThroughput(data);
     trouble.hidden = true;
@@ -21,10 +24,5 @@ async function poll() {
     setTimeout(poll, POLL_MILLISECONDS);
   }
 }
-
-// A narrow screen shows either the chat or the models.
-document.getElementById("show-monitor").addEventListener("click", ({ currentTarget: button }) => {
-  button.setAttribute("aria-pressed", button.getAttribute("aria-pressed") !== "true");
-});
 
 poll();

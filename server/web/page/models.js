@@ -1,23 +1,22 @@
 // The list of models, and the choice of one for the chat.
 import { request } from "./api.js";
 import { seriesColor } from "./plot.js";
-import { fromTemplate } from "./text.js";
+import { arrival, showProgress } from "./progress.js";
+import { fromTemplate, joined, setText, size } from "./text.js";
 
 const list = document.getElementById("models");
 const picker = document.getElementById("model");
 
 // Rows are updated in place, so that a button keeps the focus.
 let rows = new Map();
-
-const size = (bytes) =>
-  bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`;
+let wanted; // The open chat's model, which may be known before the list is.
 
 function facts({ meta, stats }) {
-  return [
+  return joined(
     stats ? `${size(stats.memory_bytes)} in memory` : meta && `${size(meta.size)} on disk`,
     meta && `context ${meta.n_ctx.toLocaleString("en")}`,
     stats?.requests_processing && `${stats.requests_processing} running`,
-  ].filter(Boolean).join(" · ");
+  );
 }
 
 function newRow({ id }, index) {
@@ -44,16 +43,21 @@ function updateRow(row, model) {
     ".facts": facts(model),
     ".error": row.dataset.refusal || error || "",
   })) {
-    const node = row.querySelector(selector);
-    if (node.textContent !== text) node.textContent = text;
+    setText(row.querySelector(selector), text);
   }
+  showProgress(row.querySelector(".progress"), arrival(model.id));
 }
 
 function replaceRows(models) {
-  const chosen = models.find(({ id }) => id === picker.value) ?? models.find(({ stats }) => stats);
+  const chosen = models.find(({ id }) => id === (picker.value || wanted)) ?? models.find(({ stats }) => stats);
   rows = new Map(models.map((model, index) => [model.id, newRow(model, index)]));
   list.replaceChildren(...rows.values());
   picker.replaceChildren(...models.map(({ id }) => new Option(id, id, false, id === chosen?.id)));
+}
+
+export function chooseModel(id) {
+  wanted = id;
+  if (rows.has(id)) picker.value = id;
 }
 
 export function showModels(models) {

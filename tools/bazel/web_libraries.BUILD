@@ -1,0 +1,5 @@
+filegroup(
+    name = "web_libraries",
+    srcs = glob(["files/**"]),
+    visibility = ["//visibility:public"],
+)
