@@ -81,6 +81,7 @@ struct TokenEvent {
   int32_t token = 0;
   float logprob = 0;              // With SamplingParams::logprobs.
   std::vector<TokenLogprob> top;  // Likeliest first.
+  int cached_tokens = 0;          // As in the FinishEvent.
 };
 
 enum class FinishReason : uint8_t { kStopToken, kLength, kCancelled, kError };

@@ -160,6 +160,7 @@ void StepLoop::Deliver(Sequence& sequence, const SampleResult& result) {
   ++stats_.generated_tokens;
 
   TokenEvent event{sequence.choice, result.token, result.logprob};
+  event.cached_tokens = sequence.cached_tokens.value_or(0);
   for (int i = 0; i < sequence.sampler.top_logprobs(); ++i)
     event.top.push_back({result.top_tokens[i], result.top_logprobs[i]});
   sequence.generation->Push(std::move(event));

@@ -10,6 +10,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/log_reason.h"
 #include "base/status_macros.h"
 #include "server/api/json/errors.h"
 #include "server/api/routes/route_table.h"
@@ -50,17 +51,21 @@ absl::Status CheckAdmission(Admission admission) {
   }
 }
 
-// Neither the query nor the message of a client's error is logged: they may hold a key or part of a prompt.
+// Neither the query nor the whole message of a client's error is logged: they may hold a key or part of a
+// prompt.
 void Log(const HttpRequest& request, int http_status, const absl::Status& status) {
   constexpr size_t kMaxPathBytes = 100;
+  constexpr size_t kMaxReasonBytes = 200;
   const bool our_fault = http_status == 500;
   // Clients poll a server that is loading or busy.
   const bool routine = status.ok() || http_status == 503;
   const auto level = our_fault ? spdlog::level::err : routine ? spdlog::level::debug : spdlog::level::info;
   if (!spdlog::should_log(level)) return;
+  const std::string reason =
+      our_fault ? std::string(status.message()) : LogReason(status).substr(0, kMaxReasonBytes);
   spdlog::log(level, "{} {}: {}{}", absl::CEscape(request.method.substr(0, kMaxPathBytes)),
               absl::CEscape(request.path.substr(0, kMaxPathBytes)), http_status,
-              our_fault ? " " + absl::Utf8SafeCEscape(status.message()) : "");
+              reason.empty() ? "" : " " + absl::Utf8SafeCEscape(reason));
 }
 
 }  // namespace

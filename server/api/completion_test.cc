@@ -156,7 +156,7 @@ TEST_F(ApiTest, AnImageIsRefusedBeforeTheModelLoads) {
   const char* request =
       R"({"messages":[{"role":"user","content":[{"type":"text","text":"a"},{"type":"image_url"}]}]})";
   EXPECT_THAT(Serialize(CallJson(kChat, request, 400)),
-              HasSubstr("messages[0].content[1] is of type image_url"));
+              HasSubstr("messages[0].content[1].type is image_url"));
   EXPECT_EQ(router_.acquired, 0);
 }
 

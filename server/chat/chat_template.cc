@@ -4,8 +4,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "nlohmann/json.hpp"
 #include "server/chat/conversation.h"
 #include "server/chat/fit_conversation.h"
+#include "server/chat/simplify_tools.h"
 #include "server/chat/template_probe.h"
 #include "server/jinja/template.h"
 #include "server/jinja/values/unicode.h"
@@ -86,14 +88,26 @@ absl::StatusOr<ChatTemplate> ChatTemplate::Parse(std::string_view source, Specia
 }
 
 absl::StatusOr<PromptText> ChatTemplate::Render(const TemplateInput& input) const {
-  return RenderWith(input, caps_);
+  absl::StatusOr<PromptText> prompt = RenderWith(input, caps_);
+  if (prompt.ok() || input.tools == nullptr) return prompt;
+  nlohmann::ordered_json tools = *input.tools;
+  if (!SimplifyTools(tools, std::bind_front(&ChatTemplate::RendersTool, this))) return prompt;
+  TemplateInput simpler = input;
+  simpler.tools = &tools;
+  return RenderWith(simpler, caps_);
+}
+
+bool ChatTemplate::RendersTool(const nlohmann::ordered_json& tool) const {
+  const auto messages = nlohmann::ordered_json::array({{{"role", "user"}, {"content", "Hello"}}});
+  const auto tools = nlohmann::ordered_json::array({tool});
+  return RenderWith({.messages = &messages, .tools = &tools}, caps_).ok();
 }
 
 absl::StatusOr<PromptText> ChatTemplate::RenderWith(const TemplateInput& input,
                                                     const TemplateCaps& caps) const {
   ASSIGN_OR_RETURN(Conversation conversation, ReadConversation(input));
   RETURN_IF_ERROR(CheckRoles(conversation, source_, caps));
-  AddInstructions(input, conversation);
+  AddInstructions(input.instructions, caps, conversation);
   Value& last = conversation.messages.back().content;
   const bool last_is_blank = jinja::Stripped(last.view(), jinja::Side::kRight).end == 0;
   if (input.continue_final_message) last.AppendText(Text(absl::StrCat(kContinueMark, " ")));

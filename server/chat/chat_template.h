@@ -21,6 +21,9 @@ class Template;
 // The template's variables for special tokens, by name: {"bos_token", "<s>"}, {"eos_token", "</s>"}.
 using SpecialTokenTexts = std::map<std::string, std::string>;
 
+// In a message that has this field, no marker counts.
+inline constexpr const char* kPlainTextField = "iskra_plain_text";
+
 // The JSON is borrowed for the call, and a null pointer or a JSON null means absent. All its strings are user
 // text.
 struct TemplateInput {
@@ -34,7 +37,7 @@ struct TemplateInput {
   bool continue_final_message = false;  // Leaves the last message open. Overrides add_generation_prompt.
   // Tokenizer::TrustMarkers, if markers such as <think> are to count in system and assistant messages.
   std::function<PromptText(std::string)> trust_markers;
-  std::string_view instructions;  // Follows the leading system messages as one more.
+  PromptText instructions;  // Follows the leading system messages as one more.
 };
 
 // Immutable and cheap to copy; any number of threads may render at once.
@@ -62,6 +65,7 @@ class ChatTemplate {
   ChatTemplate() = default;
 
   absl::StatusOr<PromptText> RenderWith(const TemplateInput& input, const TemplateCaps& caps) const;
+  bool RendersTool(const nlohmann::ordered_json& tool) const;
 
   std::string source_;
   SpecialTokenTexts special_tokens_;

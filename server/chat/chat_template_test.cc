@@ -106,6 +106,11 @@ TEST(ChatTemplate, SystemMessagesStayInPlace) {
   EXPECT_EQ(Render(kStrict, messages), "[user A\n\nB\n\nC][assistant D][user E\n\nF]");
 }
 
+TEST(ChatTemplate, TurnsAlternateWhereTheyMust) {
+  EXPECT_EQ(Render(kStrict, Turns({{"user", "a"}, {"user", "b"}})), "[user a\n\nb]");
+  EXPECT_EQ(Render(kAnyRole, Turns({{"user", "a"}, {"user", "b"}})), "<|user|>a<|user|>b");
+}
+
 TEST(ChatTemplate, CallsFitTheTemplate) {
   EXPECT_EQ(Render(kStrict, kTwoCalls), R"([user Go][call f x=1][tool A][call g arguments={"x": ][tool B])");
   EXPECT_THAT(Render(kAnyRole, kTwoCalls), HasSubstr("<|assistant|><tool_call>\n"
@@ -147,7 +152,6 @@ TEST(ChatTemplate, ErrorsNameTheField) {
       {R"([{"role": "user", "content": [{"type": "image_url"}]}])", "messages[0].content[0].type"},
       {R"([{"role": "assistant", "tool_calls": [{}]}])", "messages[0].tool_calls[0].function.name"},
       {std::string(300, '[') + std::string(300, ']'), "messages: JSON is nested"},
-      {Turns({{"user", "a"}, {"user", "b"}}), "Roles must alternate"},
   };
   for (const auto& [messages, error] : cases) EXPECT_THAT(Render(kStrict, messages), HasSubstr(error));
 }

@@ -68,6 +68,7 @@ absl::StatusOr<std::string> ReadRole(const Value& role) {
 
 Value WithTrustedMarkers(const Value& text, const ChatMessage& message, const TemplateInput& input) {
   if (!input.trust_markers || (message.role != "assistant" && message.role != "system")) return text;
+  if (message.fields.Get(kPlainTextField).truthy()) return text;
   return Value(Text(input.trust_markers(std::string(text.view()))));
 }
 
@@ -139,13 +140,27 @@ absl::StatusOr<Conversation> ReadConversation(const TemplateInput& input) {
   return conversation;
 }
 
-void AddInstructions(const TemplateInput& input, Conversation& conversation) {
-  if (input.instructions.empty()) return;
-  ChatMessage added{.role = "system"};
-  added.content = WithTrustedMarkers(Value(Text(input.instructions, jinja::Origin::kUser)), added, input);
+std::string_view StringOrEmpty(const Dict& object, std::string_view key) {
+  const Value* value = object.Find(key);
+  return value != nullptr && value->is_string() ? value->view() : "";
+}
+
+void AppendParagraph(Value& content, const Text& paragraph) {
+  if (content.truthy() && !paragraph.empty()) content.AppendText(Text("\n\n", jinja::Origin::kUser));
+  content.AppendText(paragraph);
+}
+
+std::vector<ChatMessage>::iterator EndOfLeadingSystem(std::vector<ChatMessage>& messages) {
+  return std::ranges::find_if(messages, [](const ChatMessage& message) { return message.role != "system"; });
+}
+
+void AddInstructions(const PromptText& instructions, const TemplateCaps& caps, Conversation& conversation) {
+  if (instructions.text.empty()) return;
+  const bool as_user = caps.reads_switch_in_system &&
+                       (instructions.text.contains("/think") || instructions.text.contains("/no_think"));
   std::vector<ChatMessage>& messages = conversation.messages;
-  const auto is_system = [](const ChatMessage& message) { return message.role == "system"; };
-  messages.insert(std::ranges::find_if_not(messages, is_system), std::move(added));
+  messages.insert(EndOfLeadingSystem(messages),
+                  {.role = as_user ? "user" : "system", .content = Value(Text(instructions))});
 }
 
 absl::StatusOr<Value> ReadJsonField(const nlohmann::ordered_json* json, std::string_view field) {

@@ -26,7 +26,14 @@ struct Conversation {
 // token.
 bool IsKnownRole(std::string_view role);
 
-void AddInstructions(const TemplateInput& input, Conversation& conversation);
+// The string at `key`, if there is one.
+std::string_view StringOrEmpty(const jinja::Dict& object, std::string_view key);
+
+void AppendParagraph(jinja::Value& content, const jinja::Text& paragraph);
+
+std::vector<ChatMessage>::iterator EndOfLeadingSystem(std::vector<ChatMessage>& messages);
+
+void AddInstructions(const PromptText& instructions, const TemplateCaps& caps, Conversation& conversation);
 
 // Errors name the field, as in "messages[2].content".
 absl::StatusOr<Conversation> ReadConversation(const TemplateInput& input);

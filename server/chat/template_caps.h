@@ -21,6 +21,11 @@ struct TemplateCaps {
   bool supports_string_arguments = true;  // Even if they are not JSON.
   bool supports_tool_results = true;
   bool supports_user_after_tool_result = true;
+  bool supports_lone_results = true;    // That follow no call.
+  bool reads_switch_in_system = false;  // Takes "/think" out of the system message, even from a "</think>".
+  bool needs_alternation = false;       // Of the user and the assistant's text, beginning with the user.
+  bool needs_user = false;
+  bool tools_need_user_first = false;    // Lists them in a user message.
   bool system_needs_final_user = false;  // Drops the system message unless the user speaks last.
   bool needs_tool_list = false;          // Fails if `tools` is none.
   bool needs_complete_tools = false;     // Fails on a function without a description or parameters.

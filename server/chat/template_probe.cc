@@ -14,6 +14,7 @@ using Strings = std::initializer_list<std::string_view>;
 
 constexpr std::string_view kSystem = R"({"role": "system", "content": "FirstRule"})";
 constexpr std::string_view kLateSystem = R"({"role": "system", "content": "LateRule"})";
+constexpr std::string_view kSwitch = R"({"role": "system", "content": "First/thinkRule"})";
 constexpr std::string_view kUser = R"({"role": "user", "content": "FirstQuestion"})";
 constexpr std::string_view kNextUser = R"({"role": "user", "content": "NextQuestion"})";
 constexpr std::string_view kAssistant = R"({"role": "assistant", "content": "FirstAnswer"})";
@@ -55,6 +56,7 @@ class Prober {
     ProbeTools();
     ProbeCalls();
     ProbeResults();
+    ProbeTurns();
     return caps_;
   }
 
@@ -92,6 +94,7 @@ class Prober {
 
   void ProbeRoles() {
     caps_.supports_system_role = ShowsInOrder(Prompt({kSystem, kUser}), {"FirstRule"});
+    caps_.reads_switch_in_system = ShowsInOrder(Prompt({kSwitch, kUser}), {"FirstRule"});
     const std::string late = Prompt({kSystem, kUser, kAssistant, kLateSystem, kNextUser});
     caps_.supports_late_system = caps_.supports_system_role &&
                                  ShowsInOrder(late, {"FirstRule", "FirstAnswer", "LateRule", "NextQuestion"});
@@ -134,6 +137,20 @@ class Prober {
     caps_.supports_parallel_tool_calls =
         caps_.supports_tool_calls &&
         ShowsInOrder(Prompt({kUser, kTwoCalls, kResult, kNextResult}, kTools), {"FirstPlace", "NextPlace"});
+  }
+
+  void ProbeTurns() {
+    FlipIfNeeded(caps_.needs_alternation, [&] {
+      return ShowsInOrder(Prompt({kUser, kNextUser}), {"FirstQuestion", "NextQuestion"}) &&
+             !Prompt({kAssistant, kUser}).empty() &&
+             !Prompt({kUser, kAssistant, kAssistant, kNextUser}).empty() &&
+             !Prompt({kUser, kCall, kResult, kNextUser}, kTools).empty();
+    });
+    FlipIfNeeded(caps_.needs_user, [&] { return ShowsInOrder(Prompt({kSystem}), {"FirstRule"}); });
+    FlipIfNeeded(caps_.tools_need_user_first,
+                 [&] { return ShowsInOrder(Prompt({kSystem}, kTools), {"offered_tool"}); });
+    FlipIfNeeded(caps_.supports_lone_results,
+                 [&] { return ShowsInOrder(Prompt({kUser, kResult}, kTools), {"FirstResult"}); });
   }
 
   const RenderWithCaps& render_;

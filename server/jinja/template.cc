@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log_reason.h"
 #include "server/jinja/interpreter.h"
 #include "server/jinja/syntax/parser.h"
 
@@ -54,7 +55,9 @@ absl::StatusOr<Text> Template::Render(const Dict& variables) const {
   try {
     return interpreter.Run();
   } catch (const Refusal& refusal) {
-    return absl::InvalidArgumentError(refusal.what());
+    return WithLogReason(absl::InvalidArgumentError(refusal.what()),
+                         absl::StrCat("the template refuses the conversation",
+                                      refusal.quotes_user() ? "" : absl::StrCat(": ", refusal.what())));
   } catch (const Error& error) {
     return absl::InvalidArgumentError(
         absl::StrCat("the template failed at line ", interpreter.line(), ": ", error.what()));

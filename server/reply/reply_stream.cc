@@ -64,8 +64,14 @@ TokenScores ReplyStream::Score(const TokenEvent& event, std::string_view bytes) 
   return scores;
 }
 
+// Later choices may find the prompt that the first one computed in the cache, which is no saving to report.
+void ReplyStream::CountCached(int index, int cached_tokens, Choice& choice) {
+  if (index == 0) usage_.cached_tokens += cached_tokens - std::exchange(choice.cached_tokens, cached_tokens);
+}
+
 void ReplyStream::OnToken(Prompt& prompt, const TokenEvent& event, std::vector<ReplyEvent>& events) {
   Choice& choice = choices_[prompt.first_choice + event.choice];
+  CountCached(event.choice, event.cached_tokens, choice);
   ++choice.engine_tokens;
   if (choice.reader.stopped()) return;
   ++choice.tokens;
@@ -90,8 +96,7 @@ absl::Status ReplyStream::OnFinish(Prompt& prompt, const FinishEvent& event,
   }
   --prompt.open_choices;
 
-  // Later choices may find the prompt that the first one computed in the cache, which is no saving to report.
-  if (event.choice == 0) usage_.cached_tokens += event.cached_tokens;
+  CountCached(event.choice, event.cached_tokens, choice);
   usage_.completion_tokens += choice.tokens;
   usage_.reasoning_tokens += choice.reasoning_tokens;
   usage_.drafted_tokens += event.drafted_tokens;

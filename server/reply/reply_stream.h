@@ -49,11 +49,13 @@ class ReplyStream {
   struct Choice {
     ChoiceReader reader;
     int tokens = 0;
+    int cached_tokens = 0;
     int reasoning_tokens = 0;
     int engine_tokens = 0;  // With those that were under way when the reader stopped.
   };
 
   TokenScores Score(const TokenEvent& event, std::string_view bytes) const;
+  void CountCached(int index, int cached_tokens, Choice& choice);
   void OnToken(Prompt& prompt, const TokenEvent& event, std::vector<ReplyEvent>& events);
   absl::Status OnFinish(Prompt& prompt, const FinishEvent& event, std::vector<ReplyEvent>& events);
 

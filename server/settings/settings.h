@@ -61,7 +61,7 @@ struct PromptSettings {
   std::string chat_template;         // Jinja source that replaces the model's own.
   std::string chat_template_file;    // Likewise.
   std::string chat_template_kwargs;  // The text of a JSON object, or empty.
-  std::optional<bool> reasoning;     // Unset leaves it to the template.
+  std::optional<bool> reasoning;     // Unset is on, as in llama-server.
   std::optional<bool> reasoning_preserve;
   std::string reasoning_format = "auto";  // Or "none", "deepseek", "deepseek-legacy".
   std::string reasoning_effort;           // Empty leaves it to the template.

@@ -1,7 +1,7 @@
 """A server whose model, "tiny", says what the test tells it to. Most bytes are one token each."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,8 @@ from pathlib import Path
 from tests.calls.families import FAMILIES
 from tests.support.paths import built
 from tests.support.server import Server, running_server
+
+CONTEXT = 2**20
 
 
 @dataclass(frozen=True)
@@ -19,9 +21,18 @@ class ScriptedServer(Server):
         """Sets the reply to all later requests. An end token follows it."""
         (self.folder / "reply").write_bytes(text.encode())
 
-    def prompt(self) -> str:
-        """The text that the model last read."""
-        return (self.folder / "prompt").read_bytes().decode()
+    def say_in_turn(self, texts: Sequence[str]) -> None:
+        """Sets the replies to the server's first requests."""
+        for turn, text in enumerate(texts):
+            (self.folder / f"reply-{turn}").write_bytes(text.encode())
+
+    def prompt(self, turn: int | None = None) -> str:
+        """The text that the model last read, or that it read in one of those turns."""
+        return (self.folder / ("prompt" if turn is None else f"prompt-{turn}")).read_bytes().decode()
+
+    def tokens(self) -> list[int]:
+        """What the model last read."""
+        return [int(token) for token in (self.folder / "tokens").read_text().split()]
 
 
 @contextmanager

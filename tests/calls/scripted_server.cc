@@ -1,14 +1,19 @@
 // scripted_server FOLDER --host HOST --port PORT
 //
 // The API over one model, "tiny", with the template FOLDER/template. It writes each prompt to FOLDER/prompt
-// and replies with FOLDER/reply. A reply that the request's token masks forbid ends with an error.
+// and its ids to FOLDER/tokens, and replies with FOLDER/reply. Where there is a FOLDER/reply-N, request N
+// gets that instead and leaves FOLDER/prompt-N. A reply that the request's token masks forbid ends with an
+// error.
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 
 #include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "loader/files/file.h"
 #include "server/api/api_server.h"
@@ -34,8 +39,11 @@ class FileEngine final : public Engine {
       : folder_(std::move(folder)), tokenizer_(std::move(tokenizer)) {}
 
   absl::StatusOr<std::shared_ptr<Generation>> Submit(GenerationRequest request) override {
-    std::ofstream(folder_ / "prompt") << tokenizer_.Decode(request.prompt);
-    ASSIGN_OR_RETURN(const std::string reply, ReadTextFile(folder_ / "reply"));
+    std::string turn = absl::StrCat("-", requests_++);
+    if (!std::filesystem::exists(folder_ / ("reply" + turn))) turn.clear();
+    std::ofstream(folder_ / ("prompt" + turn)) << tokenizer_.Decode(request.prompt);
+    std::ofstream(folder_ / "tokens") << absl::StrJoin(request.prompt, " ");
+    ASSIGN_OR_RETURN(const std::string reply, ReadTextFile(folder_ / ("reply" + turn)));
     std::vector<int32_t> tokens = tokenizer_.Encode(reply, {.parse_special = true});
     tokens.push_back(*tokenizer_.eos());
     auto generation = std::make_shared<Generation>(request.choices);
@@ -80,6 +88,7 @@ class FileEngine final : public Engine {
 
   std::filesystem::path folder_;
   Tokenizer tokenizer_;
+  std::atomic<int> requests_ = 0;
 };
 
 void Serve(const std::filesystem::path& folder, const char* host, int port) {

@@ -8,7 +8,7 @@ import pytest
 USER = {"role": "user", "content": "Hi"}
 TEXT = [{"type": "text", "text": "Hi"}]
 GROUP = {"type": "namespace", "name": "a", "tools": [{"type": "custom", "name": "b"}]}
-RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "image"}]}
+RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "hologram"}]}
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,47 @@ def test_a_deferred_tool_appears_at_its_reference_and_can_be_called(qwen):
     assert [(call.name, call.input) for call in second.content] == CALLS[:1]
 
 
+def tool_change(kind, tool):
+    return {"role": "system", "content": [{"type": f"tool_{kind}", "tool": tool}]}
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_an_added_tool_appears_in_place_until_it_is_removed(qwen, stream, inline):
+    search = {"name": "search", "input_schema": {"type": "object"}}
+    qwen.say("Wait.")
+    first = ask(qwen, stream, tools=[search])
+    prefix = qwen.prompt()
+    reference = {"type": "tool_reference", "name": "weather"}
+    added = tool_change(
+        "addition", {"type": "tool_definition", "definition": WEATHER} if inline else reference
+    )
+    history = [*QUESTION, replay(first), *QUESTION, added]
+    fields = {
+        "tools": [search] if inline else [search, WEATHER | {"defer_loading": True}],
+        "tool_choice": {"type": "tool", "name": "weather"},
+    }
+    qwen.say(QWEN.reply(calls=CALLS[:1]))
+    assert [(call.name, call.input) for call in ask(qwen, stream, history, **fields).content] == CALLS[:1]
+    assert qwen.prompt().startswith(prefix) and qwen.prompt().count('"required"') == 1
+
+    history.append(tool_change("removal", reference))
+    with pytest.raises(anthropic.BadRequestError, match="not in tools"):
+        ask(qwen, stream, history, **fields)
+    ask(qwen, stream, history, tools=fields["tools"])
+    assert qwen.prompt().startswith(prefix) and "no longer call this function: weather" in qwen.prompt()
+
+
+def test_documents_and_search_results_are_read(qwen):
+    qwen.say("Yes.")
+    blocks = [
+        {"type": "document", "title": "A", "context": "B", "source": {"type": "text", "data": "C"}},
+        {"type": "document", "source": {"type": "content", "content": texts("D", "E")}},
+        {"type": "search_result", "title": "F", "source": "G", "content": texts("H")},
+    ]
+    ask(qwen, messages=[{"role": "user", "content": blocks}])
+    assert "\n".join("ABCDEFGH") in qwen.prompt()
+
+
 def test_stop_reasons(qwen, stream):
     qwen.say("0123456789")
     stopped = ask(qwen, stream, stop_sequences=["56"])
@@ -145,8 +186,19 @@ def test_counts_cached_tokens_and_overflow(real, stream):
         usage = ask(real, stream, short, max_tokens=1).usage
     assert usage.cache_read_input_tokens > 0
     assert usage.input_tokens + usage.cache_read_input_tokens == counts[0]
-    with pytest.raises(anthropic.BadRequestError, match="exceeds the available context size"):
+    with pytest.raises(anthropic.BadRequestError) as refusal:
         ask(real, stream, long)
+    assert refusal.value.body["error"]["message"] == f"prompt is too long: {counts[1]} tokens > 512 maximum"
+
+
+def test_message_start_carries_the_input_usage(real):
+    body = {"messages": [{"role": "user", "content": " ac" * 200}], "max_tokens": 3, "stream": True}
+    for cached in (False, True):
+        start, *_, delta, _ = real.post("/v1/messages", body).events()
+        assert start["message"]["usage"] == delta["usage"] | {"output_tokens": 0}
+        assert (
+            delta["usage"]["input_tokens"] > 0 and (delta["usage"]["cache_read_input_tokens"] > 0) == cached
+        )
 
 
 def test_a_refused_key_is_an_error_of_this_dialect(serve, random_model):

@@ -24,7 +24,9 @@ def check_stream(events):
     for index, item in enumerate(response.output):
         own = [event for event in events if getattr(event, "output_index", None) == index]
         assert (own[0].type, own[0].item.id) == ("response.output_item.added", item.id)
-        assert {event.item_id for event in own[1:-1]} == {item.id}
+        assert all(event.item_id == item.id for event in own[1:-1])
+        if item.type == "tool_search_call":
+            continue
         text = getattr(item, "arguments", None) or getattr(item, "input", None) or item.content[0].text
         assert "".join(getattr(event, "delta", "") for event in own) == text
     return response
@@ -117,6 +119,66 @@ def test_namespaces_and_custom_tools(qwen, stream):
     for allowed, kind in [({"type": "custom", "name": "patch"}, "custom_tool_call"), (WEATHER, "message")]:
         choice = {"type": "allowed_tools", "mode": "auto", "tools": [allowed, {"type": "web_search"}]}
         assert [item.type for item in ask(qwen, stream, tools=tools, tool_choice=choice).output] == [kind]
+
+
+def test_additional_tools_at_the_start_are_the_list_of_tools(qwen, stream):
+    question = {"role": "user", "content": "Hi"}
+    qwen.say(QWEN.reply(calls=CALLS[:1]))
+    ask(qwen, stream, [question], tools=[WEATHER])
+    listed = qwen.prompt()
+    added = {"type": "additional_tools", "role": "developer", "tools": [WEATHER]}
+    assert [item.name for item in ask(qwen, stream, [added, question]).output] == ["weather"]
+    assert qwen.prompt() == listed
+    assert [item.name for item in ask(qwen, stream, [question, added]).output] == ["weather"]
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_tool_search_brings_tools_that_can_be_called(qwen, stream, declared):
+    found = {
+        "type": "namespace",
+        "name": "sky",
+        "description": "",
+        "tools": [WEATHER | {"defer_loading": True}],
+    }
+    tools = [{"type": "tool_search", "execution": "client", "parameters": {"type": "object"}}] + [
+        found
+    ] * declared
+    qwen.say(QWEN.reply(calls=[("tool_search", {"query": "rain"})]))
+    first = ask(qwen, stream, tools=tools)
+    (search,) = first.output
+    assert (search.type, search.execution, search.arguments) == (
+        "tool_search_call",
+        "client",
+        {"query": "rain"},
+    )
+    prefix = qwen.prompt()
+    assert "weather" not in prefix
+
+    output = {
+        "type": "tool_search_output",
+        "call_id": search.call_id,
+        "execution": "client",
+        "tools": [found],
+    }
+    qwen.say(QWEN.reply(calls=[("sky__weather", {"city": "Bern"})]))
+    (call,) = ask(
+        qwen, stream, [{"role": "user", "content": "Go on."}, *replay(first), output], tools=tools
+    ).output
+    assert (call.type, call.namespace, call.name) == ("function_call", "sky", "weather")
+    assert qwen.prompt().startswith(prefix) and qwen.prompt().count('"required"') == 1
+
+
+def test_a_search_that_another_server_ran_leaves_its_tools(qwen):
+    hosted = {"execution": "server", "call_id": None}
+    history = [
+        {"role": "user", "content": "Hi"},
+        hosted | {"type": "tool_search_call", "arguments": {"paths": ["weather"]}},
+        hosted | {"type": "tool_search_output", "tools": [WEATHER]},
+    ]
+    qwen.say(QWEN.reply(calls=CALLS[:1]))
+    assert [item.name for item in ask(qwen, input=history, tools=[{"type": "tool_search"}]).output] == [
+        "weather"
+    ]
 
 
 def test_the_limit_makes_a_response_incomplete(qwen, stream):

@@ -1,8 +1,11 @@
 """What clients really send works with every published template."""
 
 import json
+from random import Random
 
 import pytest
+
+from tests.templates import conversations
 
 TOOLS = [{"type": "function", "function": {"name": "look"}}]
 INTRUDER = "<|intruder|>"
@@ -74,6 +77,68 @@ def test_system_messages_stay_in_place(render_all, roles):
         assert min(places) >= 0, f"{name}: {rendered.text}"
         later = places[len(roles) - len(roles.lstrip("sd")) :]  # The template chooses where leading ones go.
         assert later == sorted(later), f"{name}: {rendered.text}"
+
+
+@pytest.mark.parametrize("tools", [None, TOOLS])
+def test_turns_in_any_order_are_all_rendered(render_all, tools):
+    rng = Random(0)
+    orders = ["s", "a", "t", "uu", "sau", "uaau", "uctu", "uacta", "ucu", "sct", "uatu"]
+    for roles in orders + ["".join(rng.choices("suact", k=rng.randint(2, 7))) for _ in range(40)]:
+        for name, rendered in render_all(user_turns(roles), tools=tools):
+            counts = [rendered.text.count(f"Word{i}.") for i in range(len(roles))]
+            assert counts == [1] * len(roles), f"{name}, {roles}: {rendered.text}"
+
+
+def odd_schema(rng):
+    """Valid by some draft of JSON Schema, or else as clients send it."""
+    schemas = [
+        {"type": "integer", "enum": [1, 2], "default": 1},
+        {"enum": ["a", None], "default": None},
+        {"oneOf": [{"type": "number"}, {"type": "null"}], "default": 0.5},
+        {"type": ["string", "null"]},
+        {"type": "null"},
+        {"type": "array", "items": [{"type": "string"}, True]},
+        {"type": "array", "items": True},
+        {"type": "object", "additionalProperties": {"type": ["null"]}},
+        {"type": "object", "properties": {"p": False}, "required": True},
+        {"$ref": "#/$defs/node", "description": None},
+        {"type": "string", "description": 7},
+        True,
+        conversations.schema(rng, 2),
+        conversations.json_value(rng),
+    ]
+    schema = rng.choice(schemas)
+    return rng.choice([schema, schema, {"type": "array", "items": schema}, {"oneOf": [schema, {}]}])
+
+
+def test_no_schema_fails_a_request(renderer, templates):
+    plain = {"type": "object", "properties": {"city": {"type": "string", "description": "A city."}}}
+    good = {"type": "function", "function": {"name": "good", "description": "Good.", "parameters": plain}}
+    for name, source in templates.items():
+        alone = renderer.chat(source, [say("user", "Go")], tools=[good]).text
+        good_lines = [line for line in alone.splitlines() if "A city." in line and len(line) < 60]
+        for seed in range(40):
+            rng = Random(seed)
+            properties = {"first_key": odd_schema(rng), "second_key": odd_schema(rng)}
+            whole = seed % 4 == 0
+            parameters = odd_schema(rng) if whole else {"type": "object", "properties": properties}
+            odd = {"type": "function", "function": {"name": "odd_tool", "parameters": parameters}}
+            rendered = renderer.chat(source, [say("user", "Go")], tools=[good, odd])
+            assert rendered.error is None, f"{name}, seed {seed}"
+            words = ["A city.", "odd_tool", *([] if whole else properties)] if "A city." in alone else []
+            assert all(word in rendered.text for word in words + good_lines), f"{name}, seed {seed}"
+
+
+def test_a_schema_that_the_template_fails_on_moves_into_the_description(renderer, templates):
+    level = {"type": "integer", "description": "How loud.", "enum": [1, 2], "default": 1}
+    parameters = {
+        "type": "object",
+        "properties": {"level": level, "unit": {"type": "string", "enum": ["dB"]}},
+    }
+    tools = [{"type": "function", "function": {"name": "ring", "parameters": parameters}}]
+    rendered = renderer.chat(templates["openai-gpt-oss-120b"], [say("user", "Go")], tools=tools)
+    schema = '{"type":"integer","enum":[1,2],"default":1}'
+    assert f'// How loud. JSON Schema: {schema}\nlevel?: number,\nunit?: "dB",' in rendered.text
 
 
 @pytest.mark.parametrize("arguments", ['{"q": "Unfinished', '["Unfinished"]', "Unfinished", '"Unfinished"'])

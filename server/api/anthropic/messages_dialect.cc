@@ -1,7 +1,9 @@
 #include "server/api/anthropic/messages_dialect.h"
 
+#include <algorithm>
 #include <string>
 
+#include "absl/strings/str_cat.h"
 #include "server/api/anthropic/messages_request.h"
 #include "server/api/blocks/block_dialect.h"
 #include "server/api/json/errors.h"
@@ -40,6 +42,19 @@ std::string DeltaEvent(const ReplyBlock& block, const char* type, const char* fi
                     {{"index", block.index}, {"delta", {{"type", type}, {field, text}}}});
 }
 
+// From Anthropic's words for an overflow, Claude Code reads how much it has to drop.
+Json MessagesErrorBody(const absl::Status& status) {
+  Json body = {{"type", "error"}};
+  body.update(ErrorBody(status));
+  if (const std::optional<ContextOverflow> overflow = AsContextOverflow(status)) {
+    // A prompt that just fills the context leaves no room for a reply.
+    const int64_t most = std::min<int64_t>(overflow->context, overflow->prompt_tokens - 1);
+    body["error"]["message"] =
+        absl::StrCat("prompt is too long: ", overflow->size(), " > ", most, " maximum");
+  }
+  return body;
+}
+
 class MessagesDialect final : public BlockDialect {
  public:
   CompletionRequest Parse(RequestFields& fields) override { return ReadMessagesRequest(fields); }
@@ -60,7 +75,9 @@ class MessagesDialect final : public BlockDialect {
   }
 
   void WriteStart(std::string& out) override {
-    out += NamedEvent("message_start", {{"message", EmptyMessage()}});
+    Json message = EmptyMessage();
+    message["usage"]["output_tokens"] = 0;
+    out += NamedEvent("message_start", {{"message", std::move(message)}});
   }
 
   void WriteOpen(const ReplyBlock& block, std::string& out) override {
@@ -86,7 +103,7 @@ class MessagesDialect final : public BlockDialect {
   }
 
   void WriteFailure(const absl::Status& error, std::string& out) override {
-    out += NamedEvent("error", ErrorBody(error));
+    out += NamedEvent("error", MessagesErrorBody(error));
   }
 };
 
@@ -95,10 +112,8 @@ class MessagesDialect final : public BlockDialect {
 std::unique_ptr<Dialect> NewMessagesDialect() { return std::make_unique<MessagesDialect>(); }
 
 HttpResponse MessagesErrorResponse(const absl::Status& status) {
-  Json body = {{"type", "error"}};
-  body.update(ErrorBody(status));
   HttpResponse response = ErrorResponse(status);
-  response.body = Serialize(body);
+  response.body = Serialize(MessagesErrorBody(status));
   return response;
 }
 

@@ -1,44 +1,42 @@
 #include "server/api/anthropic/messages_request.h"
 
-#include <map>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "server/api/blocks/block_request.h"
+#include "server/api/blocks/content_reader.h"
+#include "server/api/blocks/tool_list.h"
 #include "server/api/completion/format_fields.h"
 #include "server/api/completion/option_fields.h"
 
 namespace iskra {
 namespace {
 
-// The definitions, by name, that the prompt has yet to show. Each is shown in the result that first refers to
-// it: among the other tools it would change the start of the prompt, and so lose the cache.
-using DeferredTools = std::map<std::string, std::string>;
+// Nothing for a hosted tool, which has a type of its own. Its fields are under `path`.
+std::optional<Json> ReadFunction(RequestFields& tool, const std::string& path = "") {
+  if (tool.String(path + "type").value_or("custom") != "custom") return std::nullopt;
+  return FunctionTool(RequiredString(tool, path + "name"), tool.String(path + "description").value_or(""),
+                      tool.TakeObject(path + "input_schema"));
+}
 
-// Hosted tools, which have a type of their own, are skipped.
-DeferredTools ReadFunctions(RequestFields& fields, ChatInput& input) {
-  DeferredTools deferred;
-  Json listed = Json::array();
+ToolList ReadFunctions(RequestFields& fields) {
+  ToolList tools;
   bool hosted_search = false;
   ForEachObject(fields, "tools", [&](RequestFields& tool) {
-    const std::string type = tool.String("type").value_or("custom");
-    hosted_search |= type.starts_with("tool_search");
-    if (type != "custom") return;
-    const std::string name = RequiredString(tool, "name");
-    input.tools.push_back(
-        FunctionTool(name, tool.String("description").value_or(""), tool.TakeObject("input_schema")));
+    hosted_search |= tool.String("type").value_or("").starts_with("tool_search");
+    std::optional<Json> function = ReadFunction(tool);
+    if (!function) return;
     if (tool.Bool("defer_loading").value_or(false)) {
-      deferred[name] = Serialize(input.tools.back());
+      tools.Defer(*std::move(function));
     } else {
-      listed.push_back(input.tools.back());
+      tools.List(*std::move(function));
     }
   });
   // Otherwise nothing could ever bring the deferred tools to the model.
-  if (hosted_search || listed.empty()) return {};
-  input.listed_tools = std::move(listed);
-  return deferred;
+  if (hosted_search || !tools.lists_any()) tools.ListDeferred();
+  return tools;
 }
 
 ToolChoice ReadChoice(RequestFields& fields) {
@@ -59,46 +57,54 @@ std::optional<bool> ReadThinking(RequestFields& fields) {
   return std::nullopt;
 }
 
-std::string BlockText(RequestFields& block) {
-  if (block.String("type") != "text") RefuseBlock(block);
-  return RequiredString(block, "text");
-}
-
 // Claude Code's billing line may differ in each request, which would leave no prefix to cache.
 std::string ReadSystem(RequestFields& fields) {
   std::string system;
   ForEachBlock(fields, "system", [&](RequestFields& block) {
-    std::string text = BlockText(block);
+    if (block.String("type") != "text") block.Fail("type", "must be text");
+    std::string text = RequiredString(block, "text");
     if (text.starts_with("x-anthropic-billing-header:")) text.erase(0, (text + '\n').find('\n') + 1);
     AppendLine(text, system);
   });
   return system;
 }
 
-std::string ReferenceText(RequestFields& block, DeferredTools& deferred) {
-  const std::string name = RequiredString(block, "tool_name");
-  const auto definition = deferred.extract(name);
-  return absl::StrCat("You can now call this function: ", definition ? definition.mapped() : name);
-}
-
-std::string ResultText(RequestFields& result, DeferredTools& deferred) {
+std::string ResultText(RequestFields& result, ContentReader& reader, ToolList& tools) {
   std::string text = result.Bool("is_error").value_or(false) ? "The call failed." : "";
   ForEachBlock(result, "content", [&](RequestFields& block) {
     const bool refers = block.String("type") == "tool_reference";
-    AppendLine(refers ? ReferenceText(block, deferred) : BlockText(block), text);
+    AppendLine(refers ? tools.Show(RequiredString(block, "tool_name")) : reader.PartText(block), text);
   });
   return text;
 }
 
+// Of a tool_addition or tool_removal block. The tools of MCP servers are hosted.
+std::string ToolChangeText(RequestFields& block, bool adds, ToolList& tools) {
+  const std::string type = RequiredString(block, "tool.type");
+  if (type.starts_with("mcp_")) return "";
+  if (adds && type == "tool_definition") {
+    std::optional<Json> function = ReadFunction(block, "tool.definition.");
+    return function ? tools.Add(std::vector<Json>(1, *function)) : "";
+  }
+  const std::string name = RequiredString(block, "tool.name");
+  return adds ? tools.Show(name) : tools.Remove(name);
+}
+
+// Such as a hosted tool's call or result, from the earlier turns of another server.
+bool IsSkippedBlock(const std::string& type) {
+  return type == "redacted_thinking" || type.ends_with("_tool_use") || type.ends_with("_tool_result");
+}
+
 // A message's results come before its text, because templates want them right after their calls.
-void AddMessage(RequestFields& message, DeferredTools& deferred, MessageList& messages) {
+void AddMessage(RequestFields& message, ContentReader& reader, ToolList& tools, MessageList& messages) {
   const std::string role = RequiredString(message, "role");
   if (role != "user" && role != "assistant" && role != "system") {
     message.Fail("role", "must be user, assistant or system");
   }
   if (message.Find("content") == nullptr) message.Fail("content", "is required");
   std::string text;
-  bool has_results = false;
+  std::string tool_changes;
+  bool needs_turn = true;  // Even if it has no text.
   ForEachBlock(message, "content", [&](RequestFields& block) {
     const std::string type = RequiredString(block, "type");
     if (type == "thinking") {
@@ -108,23 +114,28 @@ void AddMessage(RequestFields& message, DeferredTools& deferred, MessageList& me
       messages.AddCall(RequiredString(block, "id"), RequiredString(block, "name"),
                        input == nullptr ? "{}" : Serialize(*input));
     } else if (type == "tool_result") {
-      messages.AddResult(RequiredString(block, "tool_use_id"), ResultText(block, deferred));
-      has_results = true;
-    } else if (type != "redacted_thinking") {
-      AppendLine(BlockText(block), text);
+      messages.AddResult(RequiredString(block, "tool_use_id"), ResultText(block, reader, tools));
+      needs_turn = false;
+    } else if (type == "tool_addition" || type == "tool_removal") {
+      AppendLine(ToolChangeText(block, type == "tool_addition", tools), tool_changes);
+      needs_turn = false;
+    } else if (!IsSkippedBlock(type)) {
+      AppendLine(reader.PartText(block), text);
     }
   });
-  if (!text.empty() || !has_results) messages.AddText(role, text);
+  if (!text.empty() || needs_turn) messages.AddText(role, text);
+  messages.AddToolNotice(tool_changes);
 }
 
-Json ReadHistory(RequestFields& fields, DeferredTools deferred) {
+void ReadHistory(RequestFields& fields, ChatInput& input) {
+  ToolList tools = ReadFunctions(fields);
   MessageList messages;
   if (const std::string system = ReadSystem(fields); !system.empty()) messages.AddText("system", system);
-  if (const Json* given = fields.Find("messages"); given == nullptr || given->empty()) {
-    fields.Fail("messages", "is required, and must not be empty");
-  }
-  ForEachObject(fields, "messages", [&](RequestFields& message) { AddMessage(message, deferred, messages); });
-  return messages.Take();
+  ContentReader::ForEachMessage(fields, "messages", [&](RequestFields& message, ContentReader& reader) {
+    AddMessage(message, reader, tools, messages);
+  });
+  input.messages = messages.Take();
+  tools.MoveTo(input);
 }
 
 }  // namespace
@@ -144,7 +155,7 @@ CompletionRequest ReadMessagesRequest(RequestFields& fields) {
       .thinking = ReadThinking(fields),
       .reasoning_budget = fields.Integer("thinking.budget_tokens", 0),
       .reasoning_format = "auto"};
-  input.messages = ReadHistory(fields, ReadFunctions(fields, input));
+  ReadHistory(fields, input);
   request.input = std::move(input);
   return request;
 }

@@ -33,6 +33,7 @@ class BlockDialect : public Dialect {
   void Begin(const std::string& model_id) final;
   Json Whole(const std::vector<WholeChoice>& choices, const Usage& usage) final;
 
+  void NoteUsage(const Usage& usage) final { reply_.end.usage = usage; }
   void Write(const TextDelta& delta, std::string& out) final;
   void Write(const ReasoningDelta& delta, std::string& out) final;
   void Write(const CallStart& call, std::string& out) final;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/api/completion/option_fields.h"
+#include "server/chat/chat_template.h"
 
 namespace iskra {
 
@@ -58,12 +59,6 @@ ToolChoice ReadAllowedTools(RequestFields& fields, std::string_view path,
           .allowed = std::move(names)};
 }
 
-void RefuseBlock(RequestFields& block) {
-  constexpr size_t kMaxShownBytes = 64;
-  block.Fail("type", absl::StrCat("is ", RequiredString(block, "type").substr(0, kMaxShownBytes),
-                                  ", which is not supported here: this server takes text only"));
-}
-
 void AppendLine(std::string_view line, std::string& text) {
   absl::StrAppend(&text, text.empty() || line.empty() ? "" : "\n", line);
 }
@@ -89,6 +84,10 @@ void MessageList::AddText(const std::string& role, const std::string& text) {
   } else {
     messages_.push_back({{"role", role}, {"content", text}});
   }
+}
+
+void MessageList::AddToolNotice(const std::string& text) {
+  if (!text.empty()) messages_.push_back({{"role", "system"}, {"content", text}, {kPlainTextField, true}});
 }
 
 void MessageList::AddReasoning(const std::string& text) {

@@ -27,9 +27,6 @@ std::string RequiredString(RequestFields& fields, std::string_view name);
 ToolChoice ReadAllowedTools(RequestFields& fields, std::string_view path,
                             absl::FunctionRef<std::string(RequestFields&)> read_name);
 
-// For a block of a type that cannot be shown to the model.
-void RefuseBlock(RequestFields& block);
-
 // Joins texts as the parts of a chat message are joined.
 void AppendLine(std::string_view line, std::string& text);
 
@@ -39,6 +36,8 @@ Json FunctionTool(const std::string& name, const std::string& description, Json 
 class MessageList {
  public:
   void AddText(const std::string& role, const std::string& text);
+  // A system message that describes tools. It spells no marker, as the list of tools spells none.
+  void AddToolNotice(const std::string& text);
   void AddReasoning(const std::string& text);
   void AddCall(const std::string& id, const std::string& name, const std::string& arguments);
   void AddResult(const std::string& call_id, const std::string& text);

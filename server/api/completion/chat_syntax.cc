@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -9,11 +10,14 @@
 namespace iskra {
 namespace {
 
-std::string ToolInstructions(const Json& tools) {
+PromptText ToolInstructions(const Json& tools) {
   std::string text = "You can call these functions:\n";
+  const size_t begin = text.size();
   for (const Json& tool : tools) absl::StrAppend(&text, Serialize(tool), "\n");
-  return absl::StrCat(text, "\nWrite each call in this form, and then wait for its result:\n<tool_call>\n",
-                      R"({"name": "FUNCTION", "arguments": {"PARAMETER": VALUE}})", "\n</tool_call>");
+  const ByteRange list = {begin, text.size()};
+  absl::StrAppend(&text, "\nWrite each call in this form, and then wait for its result:\n<tool_call>\n",
+                  R"({"name": "FUNCTION", "arguments": {"PARAMETER": VALUE}})", "\n</tool_call>");
+  return {.text = std::move(text), .user_ranges = {list}};
 }
 
 // Where the last `marker` that is not a user's text ends, or 0.

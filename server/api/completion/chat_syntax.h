@@ -1,8 +1,6 @@
 // Which template renders a conversation, and in which syntax the model will then reply.
 #pragma once
 
-#include <string>
-
 #include "absl/status/statusor.h"
 #include "loader/tokenizer/prompt_text.h"
 #include "server/api/completion/completion_request.h"
@@ -15,7 +13,7 @@ namespace iskra {
 struct ChatSyntax {
   const ChatTemplate* chat_template = nullptr;
   ReplySyntax reply;
-  std::string instructions;  // The tools and how to call them, if the template cannot say so itself.
+  PromptText instructions;  // The tools and how to call them, if the template cannot say so itself.
 };
 
 absl::StatusOr<ChatSyntax> ChooseSyntax(const ChatInput& conversation, const ModelProfile& model);

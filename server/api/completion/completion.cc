@@ -132,16 +132,23 @@ absl::Status Completion::Read(const HttpClient& client, std::vector<ReplyEvent>&
   return status;
 }
 
-void Completion::Log(const absl::Status& outcome) const {
+Completion::~Completion() {
+  if (!logged_ && reply_.choices() > 0) Log(absl::CancelledError("the response has been closed"));
+}
+
+void Completion::Log(const absl::Status& outcome) {
+  logged_ = true;
   const Usage& usage = reply_.usage();
   const std::string model = absl::Utf8SafeCEscape(model_->id);
   if (outcome.ok()) {
     spdlog::info("{}: {} prompt tokens ({} cached) in {:.0f} ms, {} generated in {:.0f} ms", model,
                  usage.prompt_tokens, usage.cached_tokens, 1e3 * usage.prompt_seconds,
                  usage.completion_tokens, 1e3 * usage.generation_seconds);
+  } else if (absl::IsCancelled(outcome)) {
+    spdlog::info("{}: a reply to {} prompt tokens was cancelled: {}", model, usage.prompt_tokens,
+                 outcome.message());
   } else {
-    spdlog::log(absl::IsCancelled(outcome) ? spdlog::level::info : spdlog::level::warn,
-                "{}: a reply ended early: {}", model, absl::Utf8SafeCEscape(outcome.message()));
+    spdlog::warn("{}: a reply ended early: {}", model, absl::Utf8SafeCEscape(outcome.message()));
   }
 }
 

@@ -28,6 +28,9 @@ class Completion {
   Completion(ModelLease model, const std::vector<std::string>& stop_strings,
              std::shared_ptr<const ParserOptions> parser)
       : model_(std::move(model)), reply_(*model_->tokenizer, stop_strings, std::move(parser)) {}
+  Completion(const Completion&) = delete;
+  Completion& operator=(const Completion&) = delete;
+  ~Completion();
 
   // Appends the events that are ready, waiting up to kClientCheckInterval. An error ends the completion.
   absl::Status Read(const HttpClient& client, std::vector<ReplyEvent>& events);
@@ -35,10 +38,11 @@ class Completion {
   const ReplyStream& reply() const { return reply_; }
 
  private:
-  void Log(const absl::Status& outcome) const;
+  void Log(const absl::Status& outcome);
 
   ModelLease model_;
   ReplyStream reply_;
+  bool logged_ = false;
 };
 
 }  // namespace iskra

@@ -23,6 +23,9 @@ class Dialect {
 
   virtual Json Whole(const std::vector<WholeChoice>& choices, const Usage& usage) = 0;
 
+  // Precedes the events of a stream. The counts of the prompt are known from its first token on.
+  virtual void NoteUsage(const Usage& /*usage*/) {}
+
   // These append server-sent events. A stream closes with WriteEnd or with WriteError.
   virtual void Write(const TextDelta& delta, std::string& out) = 0;
   virtual void Write(const ChoiceEnd& end, std::string& out) = 0;

@@ -1,5 +1,6 @@
 #include "server/api/completion/prompt.h"
 
+#include <array>
 #include <string>
 #include <utility>
 
@@ -29,9 +30,7 @@ absl::StatusOr<Json> TemplateKwargs(const ChatInput& conversation, const PromptS
     return absl::InvalidArgumentError(
         absl::StrCat("chat_template_kwargs has more than ", kMaxTemplateKwargs, " entries"));
   }
-  Json kwargs = Json::object();
-  if (!conversation.reasoning_effort.empty()) kwargs["enable_thinking"] = true;
-  if (settings.reasoning) kwargs["enable_thinking"] = *settings.reasoning;
+  Json kwargs = {{"enable_thinking", settings.reasoning.value_or(true)}};
   if (conversation.reasoning_budget.value_or(settings.reasoning_budget) == 0)
     kwargs["enable_thinking"] = false;
   if (settings.reasoning_preserve) {  // Each family has its own name for this.
@@ -94,8 +93,38 @@ absl::StatusOr<PromptText> Render(const ChatInput& conversation, const ChatSynta
 absl::Status CheckLength(const std::vector<int32_t>& tokens, const ModelProfile& model,
                          std::string_view field) {
   if (tokens.empty()) return absl::InvalidArgumentError(absl::StrCat(field, " must not be empty"));
-  if (std::ssize(tokens) >= model.context()) return ContextOverflowError(std::ssize(tokens), model.context());
+  if (std::ssize(tokens) < model.context()) return absl::OkStatus();
+  return ContextOverflowError({.prompt_tokens = std::ssize(tokens), .context = model.context()});
+}
+
+// Tokenizing a text whole may take forty times its size in memory. So a large one is first counted in slices,
+// and only until it cannot fit.
+absl::Status CheckLargeText(std::span<const std::string_view> texts, const ModelProfile& model) {
+  constexpr size_t kLargeBytes = size_t{2} << 20;
+  constexpr size_t kSliceBytes = size_t{256} << 10;
+  constexpr int64_t kTokensPerCut = 64;  // A cut inside a word, a character or a token's spelling adds a few.
+  size_t bytes = 0;
+  for (const std::string_view text : texts) bytes += text.size();
+  if (bytes < kLargeBytes) return absl::OkStatus();
+  int64_t least = -1;  // The prompt has more tokens than this.
+  for (const std::string_view text : texts) {
+    for (size_t at = 0; at < text.size(); at += kSliceBytes) {
+      least += std::ssize(model.tokenizer->Encode(text.substr(at, kSliceBytes), {.parse_special = true}));
+      if (at + kSliceBytes < text.size()) least -= kTokensPerCut;
+      if (least > model.context())
+        return ContextOverflowError(
+            {.prompt_tokens = least, .context = model.context(), .counted_all = false});
+    }
+  }
   return absl::OkStatus();
+}
+
+std::vector<std::string_view> TextsOf(const RawPrompt& prompt) {
+  std::vector<std::string_view> texts;
+  for (const TextOrToken& piece : prompt) {
+    if (const auto* text = std::get_if<std::string>(&piece)) texts.push_back(*text);
+  }
+  return texts;
 }
 
 }  // namespace
@@ -115,6 +144,7 @@ absl::StatusOr<ModelInput> TokenizeInput(const CompletionRequest& request, const
   }
   ASSIGN_OR_RETURN(const ChatSyntax syntax, ChooseSyntax(*conversation, model));
   ASSIGN_OR_RETURN(const PromptText text, Render(*conversation, syntax, model));
+  RETURN_IF_ERROR(CheckLargeText(std::array{std::string_view(text.text)}, model));
   RETURN_IF_ERROR(CheckLength(input.prompts.emplace_back(model.tokenizer->Encode(text)), model, "prompt"));
   input.syntax = syntax.reply;
   input.start = FindReplyStart(text, syntax.reply, IsContinued(*conversation, model.settings.prompt));
@@ -126,6 +156,7 @@ absl::StatusOr<std::vector<std::vector<int32_t>>> TokenizePrompts(const std::vec
                                                                   std::string_view field) {
   std::vector<std::vector<int32_t>> lists;
   for (const RawPrompt& prompt : prompts) {
+    RETURN_IF_ERROR(CheckLargeText(TextsOf(prompt), model));
     ASSIGN_OR_RETURN(lists.emplace_back(),
                      Tokenize(prompt, *model.tokenizer, {.add_special = true, .parse_special = true}, field));
     RETURN_IF_ERROR(CheckLength(lists.back(), model, field));

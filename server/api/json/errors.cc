@@ -10,8 +10,7 @@
 namespace iskra {
 namespace {
 
-// A JSON object whose fields replace those of the error body.
-constexpr std::string_view kDetails = "iskra/error-details";
+constexpr std::string_view kOverflow = "iskra/context-overflow";  // Its fields as a JSON list.
 constexpr std::string_view kHttpStatus = "iskra/http-status";
 
 int HttpStatus(const absl::Status& status) {
@@ -64,16 +63,26 @@ std::string_view ErrorType(int http_status) {
 
 }  // namespace
 
-absl::Status ContextOverflowError(int64_t prompt_tokens, int context) {
+std::string ContextOverflow::size() const {
+  return absl::StrCat(counted_all ? "" : "more than ", prompt_tokens, " tokens");
+}
+
+absl::Status ContextOverflowError(const ContextOverflow& overflow) {
   // Clients match on these words: some on the first half, others on the second.
   absl::Status status = absl::OutOfRangeError(absl::StrCat(
-      "request (", prompt_tokens, " tokens) exceeds the available context size; maximum context length is ",
-      context, " tokens"));
-  status.SetPayload(kDetails, absl::Cord(Serialize({{"code", "context_length_exceeded"},
-                                                    {"type", "exceed_context_size_error"},
-                                                    {"n_prompt_tokens", prompt_tokens},
-                                                    {"n_ctx", context}})));
+      "request (", overflow.size(), ") exceeds the available context size; maximum context length is ",
+      overflow.context, " tokens"));
+  status.SetPayload(
+      kOverflow,
+      absl::Cord(Serialize(Json::array({overflow.prompt_tokens, overflow.context, overflow.counted_all}))));
   return status;
+}
+
+std::optional<ContextOverflow> AsContextOverflow(const absl::Status& status) {
+  const auto payload = status.GetPayload(kOverflow);
+  if (!payload) return std::nullopt;
+  const Json fields = Json::parse(std::string(*payload));
+  return ContextOverflow{.prompt_tokens = fields[0], .context = fields[1], .counted_all = fields[2]};
 }
 
 absl::Status WithHttpStatus(absl::Status status, int http_status) {
@@ -84,7 +93,12 @@ absl::Status WithHttpStatus(absl::Status status, int http_status) {
 Json ErrorBody(const absl::Status& status) {
   const int code = HttpStatus(status);
   Json error = {{"code", code}, {"message", status.message()}, {"type", ErrorType(code)}};
-  if (const auto details = status.GetPayload(kDetails)) error.update(*ParseJsonObject(std::string(*details)));
+  if (const std::optional<ContextOverflow> overflow = AsContextOverflow(status)) {
+    error.update({{"code", "context_length_exceeded"},
+                  {"type", "exceed_context_size_error"},
+                  {"n_prompt_tokens", overflow->prompt_tokens},
+                  {"n_ctx", overflow->context}});
+  }
   return {{"error", std::move(error)}};
 }
 

@@ -32,6 +32,9 @@ class RequestFields {
   Json TakeArray(std::string_view name);
   Json TakeObject(std::string_view name);
 
+  // What is left of the whole object.
+  Json TakeAll() { return std::move(object_); }
+
   // Records "NAME PROBLEM".
   void Fail(std::string_view name, std::string_view problem);
   const absl::Status& status() const { return status_; }

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "base/surrogates.h"
 #include "utf8proc.h"
 
 namespace iskra {
@@ -18,7 +19,7 @@ class BoundedBuilder final : public Json::json_sax_t {
   bool number_integer(number_integer_t value) override { return Add(value); }
   bool number_unsigned(number_unsigned_t value) override { return Add(value); }
   bool number_float(number_float_t value, const string_t& /*text*/) override { return Add(value); }
-  bool string(string_t& value) override { return Add(value); }
+  bool string(string_t& value) override { return Add(std::move(value)); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_array(size_t /*size*/) override { return Open(); }
   bool start_object(size_t /*size*/) override { return Open(); }
@@ -87,7 +88,8 @@ class BoundedBuilder final : public Json::json_sax_t {
 
 absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::string_view subject) {
   BoundedBuilder builder;
-  if (!Json::sax_parse(text, &builder))
+  const std::optional<std::string> mended = ReplaceLoneSurrogates(text);
+  if (!Json::sax_parse(mended ? *mended : text, &builder))
     return absl::InvalidArgumentError(absl::StrCat(subject, " ", builder.error()));
   if (!builder.result().is_object())
     return absl::InvalidArgumentError(absl::StrCat(subject, " must be a JSON object"));

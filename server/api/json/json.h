@@ -16,7 +16,8 @@ using Json = nlohmann::ordered_json;
 inline constexpr size_t kMaxJsonDepth = 128;
 inline constexpr size_t kMaxJsonValues = 4'000'000;
 
-// Takes time and memory in proportion to `text`. Of a repeated key the last value counts.
+// Takes time and memory in proportion to `text`. Of a repeated key the last value counts, and half a
+// surrogate pair is U+FFFD.
 absl::StatusOr<Json> ParseJsonObject(std::string_view text, std::string_view subject = "the request body");
 
 // Bytes that are not UTF-8 become U+FFFD.

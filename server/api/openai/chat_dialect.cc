@@ -7,28 +7,27 @@
 #include "absl/strings/str_cat.h"
 #include "engine/api/request.h"
 #include "server/api/blocks/block_request.h"
+#include "server/api/blocks/content_reader.h"
 #include "server/api/openai/openai_dialect.h"
 
 namespace iskra {
 namespace {
 
-// The template refuses these too, but only after the model has been loaded for them.
-void RefuseMedia(const Json& messages, RequestFields& fields) {
-  for (size_t m = 0; m < messages.size(); ++m) {
-    const auto content = messages[m].find("content");
-    if (content == messages[m].end() || !content->is_array()) continue;
-    for (size_t p = 0; p < content->size(); ++p) {
-      const Json& part = (*content)[p];
-      const Json type = part.is_object() ? part.value("type", Json()) : Json();
-      for (const char* media :
-           {"image_url", "image", "input_image", "input_audio", "audio_url", "video_url", "file"}) {
-        if (type != media) continue;
-        fields.Fail(
-            absl::StrCat("messages[", m, "].content[", p, "]"),
-            absl::StrCat("is of type ", media, ", but this server takes text only: no image, audio or file"));
+// Leaves only strings in a list of parts. The template checks the rest.
+Json ReadMessages(RequestFields& fields) {
+  Json messages;
+  ContentReader::ForEachMessage(fields, "messages", [&](RequestFields& message, ContentReader& reader) {
+    if (Json* content = message.Find("content"); content != nullptr && content->is_array()) {
+      for (Json& part : *content) {
+        if (part.is_string()) part = {{"text", std::move(part)}};
       }
+      Json texts = Json::array();
+      ForEachObject(message, "content", [&](RequestFields& part) { texts.push_back(reader.PartText(part)); });
+      *content = std::move(texts);
     }
-  }
+    messages.push_back(message.TakeAll());
+  });
+  return messages;
 }
 
 ToolChoice ReadToolChoice(RequestFields& fields) {
@@ -169,19 +168,16 @@ Json ChatLogprobsJson(const std::vector<TokenScores>& tokens) {
 std::unique_ptr<Dialect> NewChatDialect() { return std::make_unique<ChatDialect>(); }
 
 ChatInput ReadConversation(RequestFields& fields) {
-  ChatInput conversation{.messages = fields.TakeArray("messages"),
-                         .tools = fields.TakeArray("tools"),
-                         .template_kwargs = fields.TakeObject("chat_template_kwargs"),
-                         .reasoning_effort = fields.String("reasoning_effort").value_or(""),
-                         .add_generation_prompt = fields.Bool("add_generation_prompt").value_or(true),
-                         .continue_final_message = fields.Bool("continue_final_message"),
-                         .tool_choice = ReadToolChoice(fields),
-                         .parallel_tool_calls = fields.Bool("parallel_tool_calls").value_or(true),
-                         .reasoning_budget = ReadReasoningBudget(fields),
-                         .reasoning_format = ReadReasoningFormat(fields)};
-  if (conversation.messages.empty()) fields.Fail("messages", "is required, and must not be empty");
-  RefuseMedia(conversation.messages, fields);
-  return conversation;
+  return {.messages = ReadMessages(fields),
+          .tools = fields.TakeArray("tools"),
+          .template_kwargs = fields.TakeObject("chat_template_kwargs"),
+          .reasoning_effort = fields.String("reasoning_effort").value_or(""),
+          .add_generation_prompt = fields.Bool("add_generation_prompt").value_or(true),
+          .continue_final_message = fields.Bool("continue_final_message"),
+          .tool_choice = ReadToolChoice(fields),
+          .parallel_tool_calls = fields.Bool("parallel_tool_calls").value_or(true),
+          .reasoning_budget = ReadReasoningBudget(fields),
+          .reasoning_format = ReadReasoningFormat(fields)};
 }
 
 }  // namespace iskra

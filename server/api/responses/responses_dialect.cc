@@ -12,6 +12,7 @@ namespace iskra {
 namespace {
 
 using Kind = ReplyBlock::Kind;
+using ToolKind = ResponsesTool::Kind;
 
 Json ResponseUsage(const Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens},
@@ -66,18 +67,19 @@ class ResponsesDialect final : public BlockDialect {
   }
 
   void WriteDelta(const ReplyBlock& block, const std::string& text, std::string& out) override {
-    // A custom tool's input is known only once its JSON wrapping is complete.
-    if (!IsCustomCall(block)) EmitText(block, "delta", "delta", text, out);
+    // A custom tool's input is known only once its JSON wrapping is complete, and a search has no deltas.
+    if (block.kind != Kind::kCall || Calls(block, ToolKind::kFunction))
+      EmitText(block, "delta", "delta", text, out);
   }
 
   void WriteClose(const ReplyBlock& block, std::string& out) override {
-    if (IsCustomCall(block)) {
+    if (Calls(block, ToolKind::kCustom)) {
       const std::string input = CustomInput(block);
       EmitIn(block, "custom_tool_call_input.delta", {{"delta", input}}, out);
       EmitIn(block, "custom_tool_call_input.done", {{"input", input}}, out);
-    } else if (block.kind == Kind::kCall) {
+    } else if (Calls(block, ToolKind::kFunction)) {
       EmitText(block, "done", "arguments", block.text, out);
-    } else {
+    } else if (block.kind != Kind::kCall) {
       EmitText(block, "done", "text", block.text, out);
       EmitIn(block, "content_part.done", {{"part", ContentPart(block)}}, out);
     }
@@ -110,20 +112,29 @@ class ResponsesDialect final : public BlockDialect {
     return tool == tools_.end() ? ResponsesTool{.name = call.name} : tool->second;
   }
 
-  bool IsCustomCall(const ReplyBlock& block) const {
-    return block.kind == Kind::kCall && ToolOf(block).custom;
+  bool Calls(const ReplyBlock& block, ToolKind kind) const {
+    return block.kind == Kind::kCall && ToolOf(block).kind == kind;
   }
 
   std::string ItemId(const ReplyBlock& block) const {
-    constexpr std::string_view kPrefixes[] = {"rs_", "msg_", "fc_"};
-    return absl::StrCat(IsCustomCall(block) ? "ctc_" : kPrefixes[static_cast<int>(block.kind)], reply().id,
-                        "_", block.index);
+    constexpr std::string_view kPrefixes[] = {"rs_", "msg_"};
+    constexpr std::string_view kCallPrefixes[] = {"fc_", "ctc_", "tsc_"};
+    return absl::StrCat(block.kind == Kind::kCall ? kCallPrefixes[std::to_underlying(ToolOf(block).kind)]
+                                                  : kPrefixes[std::to_underlying(block.kind)],
+                        reply().id, "_", block.index);
   }
 
   Json CallFields(const ReplyBlock& call) const {
     const ResponsesTool tool = ToolOf(call);
-    Json fields = tool.custom ? Json{{"type", "custom_tool_call"}, {"input", CustomInput(call)}}
-                              : Json{{"type", "function_call"}, {"arguments", call.text}};
+    if (tool.kind == ToolKind::kSearch) {
+      return {{"type", "tool_search_call"},
+              {"call_id", call.call_id},
+              {"execution", "client"},
+              {"arguments", ArgumentsObject(call.text)}};
+    }
+    Json fields = tool.kind == ToolKind::kCustom
+                      ? Json{{"type", "custom_tool_call"}, {"input", CustomInput(call)}}
+                      : Json{{"type", "function_call"}, {"arguments", call.text}};
     fields.update({{"call_id", call.call_id}, {"name", tool.name}});
     if (!tool.group.empty()) fields["namespace"] = tool.group;
     return fields;

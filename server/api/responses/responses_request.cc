@@ -1,9 +1,15 @@
 #include "server/api/responses/responses_request.h"
 
+#include <algorithm>
+#include <functional>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "server/api/blocks/block_request.h"
+#include "server/api/blocks/content_reader.h"
+#include "server/api/blocks/tool_list.h"
 #include "server/api/completion/format_fields.h"
 
 namespace iskra {
@@ -11,6 +17,13 @@ namespace {
 
 // A namespace is repeated in the name of each of its tools.
 constexpr size_t kMaxNamespaceBytes = 256;
+
+constexpr const char* kToolSearch = "tool_search";
+
+// From the earlier turns of a server that has these tools.
+constexpr std::string_view kHostedItems[] = {
+    "web_search_call",       "file_search_call", "code_interpreter_call",
+    "image_generation_call", "mcp_call",         "mcp_list_tools"};
 
 std::string FlatName(const std::string& group, const std::string& name) {
   return absl::StrCat(group, group.empty() || group.ends_with("__") ? "" : "__", name);
@@ -33,37 +46,41 @@ Json CustomParameters(RequestFields& tool) {
           {"required", Json::array({kCustomToolInput})}};
 }
 
-// Hosted tools, such as web_search, are skipped. The first tool of a group takes the group's `description`.
-void AddTool(RequestFields& tool, const std::string& group, std::string& description, ResponsesTools& tools,
-             Json& functions) {
+// Nothing for a hosted tool, such as web_search.
+std::optional<ResponsesTool> ReadTool(RequestFields& tool, const std::string& group) {
+  using enum ResponsesTool::Kind;
   const std::string type = RequiredString(tool, "type");
-  if (type != "function" && type != "custom") return;
-  const ResponsesTool known{.name = RequiredString(tool, "name"), .group = group, .custom = type == "custom"};
-  const auto [entry, added] = tools.emplace(FlatName(group, known.name), known);
-  if (entry->second != known) tool.Fail("name", "is also that of another tool, once namespaces are joined");
-  if (!added) return;
-  AppendLine(tool.String("description").value_or(""), description);
-  functions.push_back(FunctionTool(entry->first, std::exchange(description, ""),
-                                   known.custom ? CustomParameters(tool) : tool.TakeObject("parameters")));
+  if (type == kToolSearch && tool.String("execution") == "client")
+    return ResponsesTool{kToolSearch, "", kSearch};
+  if (type != "function" && type != "custom") return std::nullopt;
+  return ResponsesTool{RequiredString(tool, "name"), group, type == "custom" ? kCustom : kFunction};
 }
 
-Json ReadFunctions(RequestFields& fields, ResponsesTools& tools) {
-  Json functions;
+// Calls `take` with each function in the field "tools", and whether it is deferred. The first tool of a
+// namespace takes the namespace's description.
+void ForEachFunction(RequestFields& fields, ResponsesTools& tools, absl::FunctionRef<void(Json, bool)> take) {
+  std::string description;
+  const auto read = [&](RequestFields& tool, const std::string& group) {
+    const std::optional<ResponsesTool> known = ReadTool(tool, group);
+    if (!known) return;
+    const auto& [name, first] = *tools.emplace(FlatName(known->group, known->name), *known).first;
+    if (first != known) tool.Fail("name", "is also that of another tool, once namespaces are joined");
+    AppendLine(tool.String("description").value_or(""), description);
+    const bool custom = known->kind == ResponsesTool::Kind::kCustom;
+    take(FunctionTool(name, std::exchange(description, ""),
+                      custom ? CustomParameters(tool) : tool.TakeObject("parameters")),
+         tool.Bool("defer_loading").value_or(false));
+  };
   ForEachObject(fields, "tools", [&](RequestFields& tool) {
-    std::string description;
-    if (tool.String("type") != "namespace") {
-      AddTool(tool, "", description, tools, functions);
-      return;
-    }
+    description.clear();
+    if (tool.String("type") != "namespace") return read(tool, "");
     const std::string group = RequiredString(tool, "name");
     if (group.size() > kMaxNamespaceBytes) {
       tool.Fail("name", absl::StrCat("is longer than ", kMaxNamespaceBytes, " bytes"));
     }
     description = tool.String("description").value_or("");
-    ForEachObject(tool, "tools",
-                  [&](RequestFields& member) { AddTool(member, group, description, tools, functions); });
+    ForEachObject(tool, "tools", [&](RequestFields& member) { read(member, group); });
   });
-  return functions;
 }
 
 ToolChoice ReadChoice(RequestFields& fields) {
@@ -84,58 +101,97 @@ ToolChoice ReadChoice(RequestFields& fields) {
   return {kRequired, ReadFlatName(fields, "tool_choice.")};
 }
 
-std::string ReadText(RequestFields& item, std::string_view name) {
-  std::string text;
-  ForEachBlock(item, name, [&](RequestFields& part) {
-    const std::string type = part.String("type").value_or("text");
-    if (!type.ends_with("text") && type != "refusal") RefuseBlock(part);
-    AppendLine(RequiredString(part, type == "refusal" ? "refusal" : "text"), text);
-  });
-  return text;
-}
+// The messages and tools that a request's fields and items add up to.
+class History {
+ public:
+  explicit History(ResponsesTools& tools) : tools_(tools) {}
 
-void AddMessage(RequestFields& item, MessageList& messages) {
-  const std::string role = RequiredString(item, "role");
-  if (role != "user" && role != "assistant" && role != "system" && role != "developer") {
-    item.Fail("role", "must be user, assistant, system or developer");
+  void Read(RequestFields& fields, ChatInput& input) && {
+    ListTools(fields);
+    const std::string instructions = fields.String("instructions").value_or("");
+    if (!instructions.empty()) messages_.AddText("system", instructions);
+    if (const Json* text = fields.Find("input"); text != nullptr && text->is_string()) {
+      messages_.AddText("user", text->get_ref<const std::string&>());
+    } else {
+      ContentReader::ForEachMessage(fields, "input", std::bind_front(&History::AddItem, this));
+    }
+    input.messages = messages_.Take();
+    functions_.MoveTo(input);
   }
-  if (item.Find("content") == nullptr) item.Fail("content", "is required");
-  messages.AddText(role, ReadText(item, "content"));
-}
 
-void AddItem(RequestFields& item, MessageList& messages) {
-  const std::string type = item.String("type").value_or("message");
-  if (type == "message") {
-    AddMessage(item, messages);
-  } else if (type == "reasoning") {
-    const std::string text = ReadText(item, "content");
-    messages.AddReasoning(text.empty() ? ReadText(item, "summary") : text);
-  } else if (type == "function_call") {
-    messages.AddCall(RequiredString(item, "call_id"), ReadFlatName(item), RequiredString(item, "arguments"));
-  } else if (type == "custom_tool_call") {
-    messages.AddCall(RequiredString(item, "call_id"), ReadFlatName(item),
-                     Serialize({{kCustomToolInput, RequiredString(item, "input")}}));
-  } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    messages.AddResult(RequiredString(item, "call_id"), ReadText(item, "output"));
-  } else if (type != "web_search_call") {
-    item.Fail("type", "must be message, reasoning, function_call, custom_tool_call or the output of a call");
+ private:
+  void ListTools(RequestFields& fields) {
+    ForEachFunction(fields, tools_, [&](Json function, bool deferred) {
+      if (deferred) return functions_.Defer(std::move(function));
+      functions_.List(std::move(function));
+    });
+    // Only the client's search could bring the deferred tools to the model.
+    if (!tools_.contains(kToolSearch)) functions_.ListDeferred();
   }
-}
 
-Json ReadInput(RequestFields& fields) {
-  MessageList messages;
-  const std::string instructions = fields.String("instructions").value_or("");
-  if (!instructions.empty()) messages.AddText("system", instructions);
-  const Json* input = fields.Find("input");
-  if (input == nullptr || input->empty()) {
-    fields.Fail("input", "is required, and must not be empty");
-  } else if (input->is_string()) {
-    messages.AddText("user", input->get<std::string>());
-  } else {
-    ForEachObject(fields, "input", [&](RequestFields& item) { AddItem(item, messages); });
+  std::string AddTools(RequestFields& item) {
+    std::vector<Json> added;
+    ForEachFunction(item, tools_, [&](Json function, bool) { added.push_back(std::move(function)); });
+    return functions_.Add(std::move(added));
   }
-  return messages.Take();
-}
+
+  void AddMessage(RequestFields& item, ContentReader& reader) {
+    const std::string role = RequiredString(item, "role");
+    if (role != "user" && role != "assistant" && role != "system" && role != "developer") {
+      item.Fail("role", "must be user, assistant, system or developer");
+    }
+    if (item.Find("content") == nullptr) item.Fail("content", "is required");
+    messages_.AddText(role, reader.JoinedText(item, "content"));
+    begun_ |= role == "user" || role == "assistant";
+  }
+
+  // A search that another server ran has no id, and only the tools that it found matter.
+  void AddSearch(RequestFields& item, bool is_call) {
+    const std::optional<std::string> id = item.String("call_id");
+    if (is_call) {
+      const Json* arguments = item.Find("arguments");
+      if (id)
+        messages_.AddCall(*id, kToolSearch,
+                          arguments == nullptr     ? "{}"
+                          : arguments->is_string() ? arguments->get<std::string>()
+                                                   : Serialize(*arguments));
+      return;
+    }
+    const std::string found = AddTools(item);
+    if (!id) return messages_.AddToolNotice(found);
+    messages_.AddResult(*id, found.empty() ? "No function was found." : found);
+  }
+
+  void AddItem(RequestFields& item, ContentReader& reader) {
+    const std::string type = item.String("type").value_or("message");
+    if (type == "message") {
+      AddMessage(item, reader);
+    } else if (type == "reasoning") {
+      const std::string text = reader.JoinedText(item, "content");
+      messages_.AddReasoning(text.empty() ? reader.JoinedText(item, "summary") : text);
+    } else if (type == "function_call") {
+      messages_.AddCall(RequiredString(item, "call_id"), ReadFlatName(item),
+                        RequiredString(item, "arguments"));
+    } else if (type == "custom_tool_call") {
+      messages_.AddCall(RequiredString(item, "call_id"), ReadFlatName(item),
+                        Serialize({{kCustomToolInput, RequiredString(item, "input")}}));
+    } else if (type == "function_call_output" || type == "custom_tool_call_output") {
+      messages_.AddResult(item.String("call_id").value_or(""), reader.JoinedText(item, "output"));
+    } else if (type == "tool_search_call" || type == "tool_search_output") {
+      AddSearch(item, type == "tool_search_call");
+    } else if (type == "additional_tools") {
+      if (!begun_) return ListTools(item);
+      messages_.AddToolNotice(AddTools(item));
+    } else if (!std::ranges::contains(kHostedItems, type)) {
+      item.Fail("type", "must be message, reasoning, additional_tools, a call of a tool or its output");
+    }
+  }
+
+  ResponsesTools& tools_;
+  ToolList functions_;
+  MessageList messages_;
+  bool begun_ = false;  // The user or the model has spoken.
+};
 
 void ReadTextFormat(RequestFields& fields, OutputFormat& format) {
   const std::string type = fields.String("text.format.type").value_or("text");
@@ -165,14 +221,14 @@ CompletionRequest ReadResponsesRequest(RequestFields& fields, ResponsesTools& to
   CompletionRequest request = ReadBlockRequest(fields);
   if (const auto limit = fields.Integer("max_output_tokens", 0)) request.options.max_tokens = limit;
   ReadTextFormat(fields, request.options.format);
-  request.input = ChatInput{.messages = ReadInput(fields),
-                            .tools = ReadFunctions(fields, tools),
-                            .template_kwargs = fields.TakeObject("chat_template_kwargs"),
-                            .reasoning_effort = fields.String("reasoning.effort").value_or(""),
-                            .continue_final_message = false,
-                            .tool_choice = ReadChoice(fields),
-                            .parallel_tool_calls = fields.Bool("parallel_tool_calls").value_or(true),
-                            .reasoning_format = "auto"};
+  ChatInput input{.template_kwargs = fields.TakeObject("chat_template_kwargs"),
+                  .reasoning_effort = fields.String("reasoning.effort").value_or(""),
+                  .continue_final_message = false,
+                  .tool_choice = ReadChoice(fields),
+                  .parallel_tool_calls = fields.Bool("parallel_tool_calls").value_or(true),
+                  .reasoning_format = "auto"};
+  History(tools).Read(fields, input);
+  request.input = std::move(input);
   return request;
 }
 

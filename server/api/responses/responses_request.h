@@ -1,6 +1,7 @@
 // The request of /v1/responses.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 
@@ -11,9 +12,15 @@ namespace iskra {
 
 // A tool as the client knows it. The model sees every tool as a function with a flat name.
 struct ResponsesTool {
+  enum class Kind : uint8_t {
+    kFunction,
+    kCustom,  // It takes free text, which the model writes as the argument kCustomToolInput.
+    kSearch,  // The client's search for more tools.
+  };
+
   std::string name;
-  std::string group;    // Its namespace, or empty.
-  bool custom = false;  // It takes free text, which the model writes as the argument kCustomToolInput.
+  std::string group;  // Its namespace, or empty.
+  Kind kind = Kind::kFunction;
 
   bool operator==(const ResponsesTool&) const = default;
 };

@@ -45,10 +45,11 @@ absl::Status Start(const Call& call, Job& job) {
 bool WriteReadyEvents(Job& job, std::string& out) {
   std::vector<ReplyEvent> events;
   const absl::Status status = job.completion->Read(*job.client, events);
+  const ReplyStream& reply = job.completion->reply();
+  job.dialect->NoteUsage(reply.usage());
   for (const ReplyEvent& event : events) {
     std::visit([&](const auto& alternative) { job.dialect->Write(alternative, out); }, event);
   }
-  const ReplyStream& reply = job.completion->reply();
   if (!status.ok()) {
     job.dialect->WriteError(status, out);
   } else if (reply.done()) {

@@ -15,7 +15,8 @@ Value RangeOf(const Value& /*self*/, const Args& args) {
 }
 
 Value RaiseException(const Value& /*self*/, const Args& args) {
-  throw Refusal(std::string(Str(args.Required(0, "message")).view()));
+  const Value message = Str(args.Required(0, "message"));
+  throw Refusal(std::string(message.view()), message.origin() == Origin::kUser);
 }
 
 Value StrftimeNow(const Value& /*self*/, const Args& args) {

@@ -20,7 +20,12 @@ class Error : public std::runtime_error {
 // The template's own refusal, from raise_exception.
 class Refusal : public Error {
  public:
-  using Error::Error;
+  Refusal(const std::string& message, bool quotes_user) : Error(message), quotes_user_(quotes_user) {}
+
+  bool quotes_user() const { return quotes_user_; }
+
+ private:
+  bool quotes_user_;
 };
 
 [[noreturn]] void Throw(const std::string& message);

@@ -1,5 +1,6 @@
 #include "server/jinja/values/from_json.h"
 
+#include "base/surrogates.h"
 #include "nlohmann/json.hpp"
 
 namespace iskra::jinja {
@@ -110,7 +111,8 @@ absl::StatusOr<Value> FromJson(const Json& json) {
 absl::StatusOr<Value> ParseJson(std::string_view text) {
   Budget::Spend(text.size());
   Builder builder;
-  Json::sax_parse(text, &builder);
+  const std::optional<std::string> mended = ReplaceLoneSurrogates(text);
+  Json::sax_parse(mended ? *mended : text, &builder);
   return builder.Result();
 }
 
