@@ -12,9 +12,11 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "httplib.h"
+#include "server/http/client_stream.h"
 #include "server/http/connections.h"
 #include "server/http/socket.h"
 #include "spdlog/spdlog.h"
@@ -40,6 +42,14 @@ struct ServerState {
   std::chrono::seconds patience() const { return std::min(options.timeout, kPatience); }
 };
 
+// Whether it is beyond doubt where the request ends and the next one begins.
+bool HasPlainFraming(const httplib::Request& request) {
+  const size_t lengths = request.get_header_value_count("Content-Length");
+  if (lengths + request.get_header_value_count("Transfer-Encoding") != 1) return false;
+  if (lengths == 0) return httplib::detail::is_chunked_transfer_encoding(request.headers);
+  return httplib::detail::is_numeric(request.get_header_value("Content-Length"));
+}
+
 // One request on a connection, from its first byte to the last of its response.
 class Exchange final : public HttpClient {
  public:
@@ -57,6 +67,8 @@ class Exchange final : public HttpClient {
     // Every body is plain bytes, whatever curl calls it, and every reply is sent whole.
     request.headers.erase("Content-Type");
     request.ranges.clear();
+    if (absl::EqualsIgnoreCase(request.get_header_value("Content-Encoding"), "identity"))
+      request.headers.erase("Content-Encoding");
     // Or httplib takes whatever follows a POST without a length for its body.
     if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding")) {
       request.set_header("Content-Length", "0");
@@ -66,6 +78,9 @@ class Exchange final : public HttpClient {
     } else {
       admission_ = server_.connections.BeginRequest() ? Admission::kAccepted : Admission::kDraining;
     }
+    reusable_ = admission_ == Admission::kAccepted && request.version == "HTTP/1.1" &&
+                HasPlainFraming(request) &&
+                !absl::EqualsIgnoreCase(request.get_header_value("Connection"), "close");
   }
 
   void Answer(const HttpHandler& handler, const httplib::Request& request,
@@ -75,7 +90,6 @@ class Exchange final : public HttpClient {
     HttpResponse answer = handler(Translate(request));
     reader_ = nullptr;
     answered_ = true;
-    reusable_ = answer.status < 400 && admission_ == Admission::kAccepted && request.version == "HTTP/1.1";
 
     response.status = answer.status;
     for (const auto& [name, value] : answer.headers) response.set_header(name, value);
@@ -90,6 +104,7 @@ class Exchange final : public HttpClient {
   bool reusable() const { return reusable_; }
 
   absl::StatusOr<std::string> ReadBody() override {
+    const bool reusable = std::exchange(reusable_, false);  // Only if the body can be read.
     std::string body;
     absl::Status status = CheckSize(declared_bytes_);
     if (!status.ok()) return status;
@@ -103,6 +118,7 @@ class Exchange final : public HttpClient {
     const bool complete = reader_ == nullptr || (*reader_)(receive);
     RETURN_IF_ERROR(status);
     if (!complete) return absl::InvalidArgumentError("the request body is incomplete or compressed");
+    reusable_ = reusable;
     return body;
   }
 
@@ -283,6 +299,13 @@ class Listener final : public HttpServer, private httplib::Server {
       current_exchange->Answer(handler_, request, nullptr, response);
       return Handled::Handled;
     });
+    // httplib would close the connection after any refusal, and lose the requests pipelined behind it.
+    set_post_routing_handler([](const httplib::Request& /*request*/, httplib::Response& response) {
+      response.headers.erase("Connection");
+      if (current_exchange->reusable()) return;
+      response.headers.erase("Keep-Alive");
+      response.set_header("Connection", "close");
+    });
     // Ends the connection, in process_and_close_socket.
     set_exception_handler([](const httplib::Request&, httplib::Response&,
                              const std::exception_ptr& exception) { std::rethrow_exception(exception); });
@@ -333,13 +356,13 @@ class Listener final : public HttpServer, private httplib::Server {
     int local_port = 0;
     httplib::detail::get_local_ip_and_port(socket, local_address, local_port);
     bool closed = false;
-    while (!closed && WaitUntilReadable(socket, within_limit ? kIdleTimeout : kIdleTimeoutOverLimit)) {
+    ClientStream stream([&] { return OpenStream(socket, session); });
+    while (!closed && stream.AwaitRequest(within_limit ? kIdleTimeout : kIdleTimeoutOverLimit)) {
       Exchange exchange(state_, socket, within_limit);
       current_exchange = &exchange;
       const absl::Cleanup forget = [] { current_exchange = nullptr; };
-      const bool sent =
-          process_request(*OpenStream(socket, session), "", 0, local_address, local_port, !within_limit,
-                          closed, [&](httplib::Request& request) { exchange.Begin(request); });
+      const bool sent = process_request(stream, "", 0, local_address, local_port, !within_limit, closed,
+                                        [&](httplib::Request& request) { exchange.Begin(request); });
       closed = closed || !sent || !exchange.reusable();
     }
   }

@@ -3,10 +3,14 @@
 #include <atomic>
 #include <deque>
 #include <memory>
+#include <random>
+#include <ranges>
 #include <stdexcept>
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "server/http/test_client.h"
@@ -30,6 +34,7 @@ class HttpServerTest : public testing::Test {
   HttpResponse Answer(const HttpRequest& request) {
     if (request.admission != Admission::kAccepted)
       return {.status = request.admission == Admission::kMalformed ? 400 : 503};
+    if (request.path == "/refused") return {.status = 404};
     absl::StatusOr<std::string> body = request.client->ReadBody();
     if (!body.ok()) return {.status = absl::IsResourceExhausted(body.status()) ? 413 : 503};
     if (request.path == "/throw") throw std::runtime_error("broken");
@@ -71,6 +76,62 @@ TEST_F(HttpServerTest, KeepsAConnectionForFurtherRequests) {
   EXPECT_TRUE(client.SendRaw("POST / HTTP/1.1\r\n\r\n").ReadUntil("<>"));
   EXPECT_TRUE(client.SendRaw("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n")
                   .ReadUntil("<hi>"));
+}
+
+TEST_F(HttpServerTest, TakesTheIdentityEncoding) {
+  Start();
+  EXPECT_EQ(Call("POST /", "a", "Content-Encoding: identity\r\n").body, "<a>");
+  EXPECT_EQ(Call("POST /", "a", "content-encoding: Identity\r\n").body, "<a>");
+  EXPECT_NE(Call("POST /", "a", "Content-Encoding: gzip\r\n").status, 200);
+}
+
+TEST_F(HttpServerTest, AnswersPipelinedRequestsInOrderHoweverTheyAreCut) {
+  Start();
+  finish_ = true;
+  std::mt19937 random(1);
+  for (int round = 0; round < 8; ++round) {
+    std::string requests;
+    std::vector<std::string> replies;
+    for (int i = 0; i < 12; ++i) {
+      const std::string body = absl::StrCat(i, std::string(random() % (i % 2 == 0 ? 9000 : 9), 'a'));
+      const std::string sized = absl::StrCat(" HTTP/1.1\r\nContent-Length: ", body.size(), "\r\n\r\n", body);
+      const std::pair<std::string, std::string> kinds[] = {
+          {"POST /" + sized, "<" + body + ">"},
+          {"POST /" + sized + "\r\n", "<" + body + ">"},
+          {"POST /refused" + sized, " 404 "},
+          {"GET /" + sized, "<>"},
+          {"GET /quiet HTTP/1.1\r\n\r\n", "last"},
+          {absl::StrCat("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", absl::Hex(body.size()),
+                        "\r\n", body, "\r\n0\r\n\r\n"),
+           "<" + body + ">"}};
+      const auto& [request, reply] = kinds[random() % std::size(kinds)];
+      requests += request;
+      replies.push_back(reply);
+    }
+    requests += "GET / HTTP/1.1\r\nConnection: close\r\n\r\n";
+    TestClient client(port());
+    for (const std::string_view piece : absl::StrSplit(requests, absl::ByLength(5 << (2 * round))))
+      client.SendRaw(piece);
+    const TestResponse first = client.Finish();
+    const std::vector<std::string> responses =
+        absl::StrSplit(first.head + first.body, "HTTP/1.1", absl::SkipEmpty());
+    ASSERT_EQ(responses.size(), replies.size() + 1);
+    for (const auto& [response, reply] : std::views::zip(responses, replies))
+      EXPECT_THAT(response, HasSubstr(reply));
+  }
+}
+
+TEST_F(HttpServerTest, ClosesAfterARequestWhoseEndIsInDoubt) {
+  Start();
+  for (const char* framing :
+       {"Content-Length: many", "Content-Length: 0\r\nContent-Length: 18", "Transfer-Encoding: gzip"}) {
+    const TestResponse response =
+        TestClient(port())
+            .SendRaw(absl::StrCat("GET / HTTP/1.1\r\n", framing, "\r\n\r\nGET / HTTP/1.1\r\n\r\n"))
+            .Finish();
+    EXPECT_THAT(response.head, HasSubstr("Connection: close"));
+    EXPECT_THAT(response.body, testing::Not(HasSubstr("HTTP/1.1")));
+  }
 }
 
 TEST_F(HttpServerTest, RefusesLargeBodies) {

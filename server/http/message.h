@@ -52,6 +52,9 @@ struct HttpRequest {
   HttpClient* client = nullptr;
 };
 
+// Keeps a quiet stream alive. Clients skip it.
+inline constexpr std::string_view kPingComment = ":\n\n";
+
 // Appends the server-sent events that are ready, waiting up to kClientCheckInterval, and returns false after
 // the last. It is called on however slowly the client reads, and destroyed as soon as it ends or the client
 // goes.

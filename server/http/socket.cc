@@ -55,7 +55,7 @@ bool PumpEvents(EventSource source, const EventPump& pump) {
     if (source && !source(backlog)) source = nullptr;
     const Clock::time_point now = Clock::now();
     const bool quiet = pump.ping_interval.count() > 0 && now - last_write >= pump.ping_interval;
-    if (quiet && backlog.empty()) backlog = ":\n\n";
+    if (quiet && backlog.empty()) backlog = kPingComment;
 
     const size_t sent_before = sent;
     if (!Flush(pump, backlog, sent, source ? std::chrono::milliseconds(0) : kClientCheckInterval))
