@@ -36,8 +36,10 @@ absl::StatusOr<Assignment> TakeFlag(const OptionIndex& index, std::span<const st
   const std::string key = absl::StrReplaceAll(WithoutDashes(flag), {{"_", "-"}});
   const std::optional<Spelling> spelling = index.Find(key);
   if (!spelling) {
+    const std::optional<std::string> nearest = index.Nearest(key);
     return absl::InvalidArgumentError(
-        absl::StrCat("unknown flag ", Quoted(flag), "; the nearest is ", index.Nearest(key)));
+        absl::StrCat("unknown flag ", Quoted(flag),
+                     nearest ? "; the nearest is " + *nearest : "; `iskra --help` lists the flags"));
   }
   if (parts.size() == 2) return Assign(*spelling, parts.back(), flag);
 

@@ -87,6 +87,20 @@ TEST(CommandLine, FlagsOverrideTheEnvironment) {
   EXPECT_FALSE(server.models_autoload);
 }
 
+TEST(CommandLine, OffersAFlagOnlyForATypoOrItsStart) {
+  for (const auto& [typed, meant] : {std::pair("--tmep", "--temp"),
+                                     {"--modle", "--model"},
+                                     {"--ctxsize", "--ctx-size"},
+                                     {"--sleep-idle", "--sleep-idle-seconds"},
+                                     {"--Top-K", "--top-k"}}) {
+    EXPECT_THAT(ErrorOf(typed), testing::EndsWith(std::string("the nearest is ") + meant));
+  }
+  for (const char* foreign : {"--tensor-parallel-size", "--gpu-memory-utilization", "--max-model-len",
+                              "--dtype", "--context-size", "--trust-remote-code", "--foo", "-x", "--"}) {
+    EXPECT_THAT(ErrorOf(foreign), testing::EndsWith("'; `iskra --help` lists the flags"));
+  }
+}
+
 TEST(CommandLine, ErrorsNameTheFlagAndTheCause) {
   EXPECT_EQ(ErrorOf("--ctx-szie 1"), "unknown flag '--ctx-szie'; the nearest is --ctx-size");
   EXPECT_EQ(ErrorOf("-c 32k"), "-c: '32k' is not an integer");

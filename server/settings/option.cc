@@ -17,14 +17,20 @@ std::string Folded(std::string_view key) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(key), {{"_", "-"}});
 }
 
+// Swapping two neighbours is one edit.
 size_t EditDistance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 0; i < to.size(); ++i) {
-      const size_t best = std::min({row[i] + 1, row[i + 1] + 1, diagonal + (letter == to[i] ? 0 : 1)});
-      diagonal = std::exchange(row[i + 1], best);
+  std::vector<size_t> above = row;
+  std::vector<size_t> two_above = row;
+  for (size_t i = 1; i <= from.size(); ++i) {
+    std::swap(two_above, above);
+    std::swap(above, row);
+    row[0] = i;
+    for (size_t j = 1; j <= to.size(); ++j) {
+      row[j] = std::min({row[j - 1] + 1, above[j] + 1, above[j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1])
+        row[j] = std::min(row[j], two_above[j - 2] + 1);
     }
   }
   return row.back();
@@ -85,12 +91,20 @@ std::optional<Spelling> OptionIndex::FindLoosely(std::string_view key) const {
   return lower_case ? lower_case : Lookup(folded_, folded);
 }
 
-std::string OptionIndex::Nearest(std::string_view key) const {
+std::optional<std::string> OptionIndex::Nearest(std::string_view key) const {
   constexpr size_t kLongestKey = 64;
+  // More edits than these turn one real name into another, such as context-size into context-shift.
+  constexpr size_t kLettersPerEdit = 4;
+  constexpr size_t kMostEdits = 2;
   const std::string folded = Folded(key.substr(0, kLongestKey));
   const std::string_view wanted = absl::StripPrefix(folded, "llama-arg-");
-  return std::ranges::min(flags_, {},
-                          [&](const std::string& flag) { return EditDistance(wanted, WithoutDashes(flag)); });
+  const auto edits = [&](const std::string& flag) { return EditDistance(wanted, WithoutDashes(flag)); };
+  const std::string& nearest = *std::ranges::min_element(flags_, {}, edits);
+  if (edits(nearest) <= std::min(wanted.size() / kLettersPerEdit, kMostEdits)) return nearest;
+
+  const auto continues = [&](const std::string& flag) { return WithoutDashes(flag).starts_with(wanted); };
+  if (wanted.size() < kLettersPerEdit || std::ranges::count_if(flags_, continues) != 1) return std::nullopt;
+  return *std::ranges::find_if(flags_, continues);
 }
 
 const OptionIndex& StandardOptions() {

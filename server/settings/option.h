@@ -64,8 +64,8 @@ class OptionIndex {
   // In any letter case, with `_` for `-`. Where only case tells two keys apart, the lower-case one is meant.
   std::optional<Spelling> FindLoosely(std::string_view key) const;
 
-  // The flag, with its dashes, that is the fewest edits from `key`.
-  std::string Nearest(std::string_view key) const;
+  // The flag, with its dashes, that `key` is a typo of, or the only one that it is the start of.
+  std::optional<std::string> Nearest(std::string_view key) const;
 
  private:
   void Add(const Option& option);

@@ -77,9 +77,11 @@ class PresetReader {
     const OptionIndex& options = StandardOptions();
     const std::optional<Spelling> spelling = options.FindLoosely(WithoutDashes(line.key));
     if (!spelling) {
-      return absl::InvalidArgumentError(absl::StrCat(place, "unknown key ", Quoted(line.key),
-                                                     "; the nearest is ",
-                                                     WithoutDashes(options.Nearest(line.key))));
+      const std::optional<std::string> nearest = options.Nearest(WithoutDashes(line.key));
+      return absl::InvalidArgumentError(
+          absl::StrCat(place, "unknown key ", Quoted(line.key),
+                       nearest ? absl::StrCat("; the nearest is ", WithoutDashes(*nearest))
+                               : "; the keys are the flags of `iskra --help`"));
     }
     const std::string_view key = spelling->option->key();
     const std::string origin = place + line.key;
@@ -113,6 +115,8 @@ absl::StatusOr<PresetFile> ParsePresets(std::string_view text, std::string_view 
   reader.AddTop(sections.front());
   for (const IniSection& section : std::span(sections).subspan(1)) reader.AddSection(section);
   PresetFile presets = std::move(reader).Finish();
+  if (sections.size() == 1 && sections.front().lines.empty())
+    presets.warnings.push_back(absl::StrCat(file, ": the file has no settings"));
   // Without any heading, this is some other kind of file.
   if (sections.size() == 1 && !presets.syntax_errors.empty()) {
     return absl::InvalidArgumentError(presets.syntax_errors.front());

@@ -75,6 +75,13 @@ def test_check_reports_every_problem(presets, random_model, environment):
     assert re.search(r"\[good]\n  needs .* \(weights ", result.stdout)
 
 
+def test_check_says_that_a_file_is_empty(presets, environment):
+    presets.write_text("")
+    assert (
+        f"warning: {presets}: the file has no settings" in run_iskra("check", presets, env=environment).stdout
+    )
+
+
 def test_check_reads_default_formats_without_a_download(presets, environment):
     presets.write_text(
         "[*]\nhf = org/repo\n[good]\ngrammar = root ::= [0-9]\n[bad]\ngrammar = root ::= missing\n"
