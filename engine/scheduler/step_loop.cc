@@ -157,7 +157,7 @@ void StepLoop::Deliver(Sequence& sequence, const SampleResult& result) {
   sequence.last_token = busy_since_;
   if (std::ssize(sequence.tokens) == sequence.prompt_length()) sequence.first_token = busy_since_;
   scheduler_.Append(sequence, result.token);
-  ++stats_.generated_tokens;
+  if (!sequence.request->on_hidden) ++stats_.generated_tokens;  // An embedding's token is thrown away.
 
   TokenEvent event{sequence.choice, result.token, result.logprob};
   event.cached_tokens = sequence.cached_tokens.value_or(0);

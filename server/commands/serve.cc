@@ -28,12 +28,17 @@ class StopSignals {
     std::signal(SIGPIPE, SIG_IGN);
     sigemptyset(&signals_);
     for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals_, signal);
+    // nohup has it ignored, but a signal that is blocked would arrive all the same.
+    if (struct sigaction hangup{}; sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+      sigaddset(&signals_, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
   }
 
-  void Wait() const {
+  // SIGHUP ends only the first wait, as a terminal that closes may send several.
+  void Wait() {
     int signal = 0;
     sigwait(&signals_, &signal);
+    sigdelset(&signals_, SIGHUP);
   }
 
   void Wake() const { pthread_kill(main_thread_, SIGINT); }

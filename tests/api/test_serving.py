@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -13,7 +14,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from tests.api.calls import CHAT, ENDLESS, TEXT, begin, complete, wait_until
+from tests.api.calls import CHAT, ENDLESS, TEXT, begin, complete, metric, wait_until
 from tests.models.gguf_file import float_tensor
 from tests.models.random_model import RandomWeights
 from tests.models.recipes import write_model
@@ -99,6 +100,33 @@ def test_logits_that_are_not_finite_fail_only_their_request(serve, tmp_path):
     assert complete(server, [1, 2])["choices"] == healthy, "what was left in its cache pages must not matter"
 
 
+def test_embeddings_are_not_predicted_tokens(serve, random_model):
+    server = serve("-m", random_model(), "--embeddings", "--metrics")
+    complete(server, [1, 2])
+    assert server.post("/v1/embeddings", {"input": [[3, 4], [5]]}).status == 200
+    wait_until(lambda: metric(server, "prompt_tokens_total") == 5)
+    assert metric(server, "tokens_predicted_total") == 16
+
+
+def pipelined_statuses(connection):
+    """Of a stream, a refusal and a whole reply that are asked for in one write."""
+    requests = ""
+    for fields, header in (
+        ({"stream": True}, "Content-Encoding: identity"),
+        ({"top_p": 7}, "Connection: keep-alive"),
+        ({"padding": "a" * 20_000}, "Connection: close"),
+    ):
+        body = json.dumps({"prompt": "a", "max_tokens": 2} | fields)
+        requests += f"POST {TEXT} HTTP/1.1\r\nContent-Length: {len(body)}\r\n{header}\r\n\r\n{body}"
+    connection.sendall(requests.encode())
+    return re.findall(rb"HTTP/1.1 (\d+)", connection.makefile("rb").read())
+
+
+def test_pipelined_requests_are_answered_in_order(tiny):
+    with socket.create_connection((HOST, tiny.port)) as connection:
+        assert pipelined_statuses(connection) == [b"200", b"400", b"200"]
+
+
 def test_a_connection_serves_many_requests(tiny):
     with closing(tiny.connect()) as connection:
         connection.connect()
@@ -109,16 +137,26 @@ def test_a_connection_serves_many_requests(tiny):
         assert connection.sock is first_socket
 
 
-def test_sigterm_lets_a_stream_finish(serve, random_model):
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_lets_a_stream_finish(serve, random_model, stop):
     server = serve("-m", random_model())
     request = {"prompt": " ab", "max_tokens": 500, "n": 4, "ignore_eos": True, "stream": True}
     with closing(begin(server, request)) as connection:
         response = connection.getresponse()
-        server.process.terminate()
+        server.process.send_signal(stop)
+        wait_until(lambda: "stopping" in server.log() or server.process.poll() is not None)
+        server.process.send_signal(signal.SIGHUP)  # A terminal that closes sends more than one.
         body = response.read()
     assert body.count(b'"finish_reason":"length"') == 4
     assert body.endswith(b"data: [DONE]\n\n")
     assert server.process.wait(TIMEOUT_SECONDS) == 0
+
+
+def test_under_nohup_a_hangup_stops_nothing(serve, iskra, random_model):
+    server = serve(iskra, "-m", random_model(), program=shutil.which("nohup"))
+    server.process.send_signal(signal.SIGHUP)
+    assert complete(server, " ab")["usage"]["completion_tokens"] == 16
+    assert "stopping" not in server.log()
 
 
 def test_a_second_signal_ends_a_stream_with_an_error(serve, random_model):
@@ -156,3 +194,7 @@ def test_https(serve, random_model, tmp_path):
             return connection.getresponse().read().endswith(b"data: [DONE]\n\n")
 
     wait_until(stream_ends)
+    with context.wrap_socket(
+        socket.create_connection((HOST, server.port)), server_hostname=HOST
+    ) as connection:
+        assert pipelined_statuses(connection) == [b"200", b"400", b"200"]
