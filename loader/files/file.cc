@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
+#include "loader/files/page_cache.h"
 
 namespace iskra {
 namespace {
@@ -52,10 +53,14 @@ absl::StatusOr<std::shared_ptr<const File>> File::Open(const std::filesystem::pa
                      .inode = info.st_ino,
                      .size = info.st_size,
                      .modified_ns = info.st_mtim.tv_sec * 1'000'000'000 + info.st_mtim.tv_nsec};
+  DropPageCache(descriptor);  // What a copy or another program left would be in the way of the weights.
   return file;
 }
 
-File::~File() { close(descriptor_); }
+File::~File() {
+  DropPageCache(descriptor_);
+  close(descriptor_);
+}
 
 absl::Status File::Read(int64_t offset, std::span<uint8_t> out) const {
   while (!out.empty()) {
@@ -64,6 +69,7 @@ absl::Status File::Read(int64_t offset, std::span<uint8_t> out) const {
     if (count < 0) return absl::ErrnoToStatus(errno, path_.string());
     if (count == 0)
       return FileError(path_, absl::StrCat("the file is truncated: byte ", offset, " is missing"));
+    CountCachedRead(descriptor_, count);
     offset += count;
     out = out.subspan(count);
   }

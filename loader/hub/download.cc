@@ -20,6 +20,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "loader/files/file.h"
+#include "loader/files/page_cache.h"
 #include "loader/hub/progress.h"
 #include "loader/hub/repo_cache.h"
 #include "spdlog/spdlog.h"
@@ -89,7 +90,15 @@ class PartialBlob {
       if (written < 0) return WriteError(path_);
       Count(bytes.substr(0, written));
       bytes.remove_prefix(written);
+      unsynced_ += written;
     }
+    return ExceedsWritersShare(unsynced_) ? Sync() : absl::OkStatus();
+  }
+
+  absl::Status Sync() {
+    if (fsync(descriptor_) != 0) return WriteError(path_);
+    DropPageCache(descriptor_);
+    unsynced_ = 0;
     return absl::OkStatus();
   }
 
@@ -121,6 +130,7 @@ class PartialBlob {
   fs::path path_;
   int descriptor_;
   int64_t size_ = 0;
+  int64_t unsynced_ = 0;
   std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
 };
 
@@ -170,8 +180,8 @@ absl::Status DownloadBlob(const HubClient& client, const Url& url, const RemoteF
   if (absl::IsDataLoss(status) && resumed)
     status = ReceiveAndVerify(client, url, file, blob);  // The old bytes may be at fault.
   RETURN_IF_ERROR(status);
-  return fsync(descriptor) == 0 && rename(partial.c_str(), path.c_str()) == 0 ? absl::OkStatus()
-                                                                              : WriteError(path);
+  RETURN_IF_ERROR(blob.Sync());
+  return rename(partial.c_str(), path.c_str()) == 0 ? absl::OkStatus() : WriteError(path);
 }
 
 absl::Status WaitForLock(const HubClient& client, int descriptor, const std::string& name) {

@@ -3,7 +3,9 @@
 
 #include <atomic>
 #include <memory>
+#include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "loader/tokenizer/test_tokenizer.h"
@@ -39,15 +41,13 @@ class FakeRouter final : public Router {
     return info;
   }
 
-  absl::StatusOr<ModelLease> Acquire(std::string_view name, const AcquireOptions& options) override {
+  // The models whose names begin with "loading" never become ready.
+  absl::StatusOr<std::unique_ptr<ModelTicket>> Request(std::string_view name,
+                                                       std::optional<bool> autoload) override {
     ++acquired;
-    if (options.autoload == false) return absl::FailedPreconditionError("the model is not loaded");
-    if (name == "loading") {
-      while (!options.cancelled()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      ++abandoned;
-      return absl::CancelledError();
-    }
-    if (name.empty() || name == "tiny") return model;
+    if (autoload == false) return absl::FailedPreconditionError("the model is not loaded");
+    if (name.starts_with("loading")) return std::make_unique<Ticket>(*this, name, nullptr);
+    if (name.empty() || name == "tiny") return std::make_unique<Ticket>(*this, model->id, model);
     return Find(name).status();
   }
 
@@ -60,6 +60,28 @@ class FakeRouter final : public Router {
   std::shared_ptr<EventStream> events = std::make_shared<EventStream>();
   std::atomic<int> acquired = 0;
   std::atomic<int> abandoned = 0;
+
+ private:
+  class Ticket final : public ModelTicket {
+   public:
+    Ticket(FakeRouter& router, std::string_view id, ModelLease lease)
+        : router_(router), id_(id), ready_(lease != nullptr), lease_(std::move(lease)) {}
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket() override { router_.abandoned += ready_ ? 0 : 1; }
+
+    const std::string& model_id() const override { return id_; }
+    absl::StatusOr<ModelLease> Wait(std::chrono::milliseconds timeout) override {
+      if (!ready_) std::this_thread::sleep_for(timeout);
+      return std::move(lease_);
+    }
+
+   private:
+    FakeRouter& router_;
+    std::string id_;
+    bool ready_;
+    ModelLease lease_;
+  };
 };
 
 }  // namespace iskra

@@ -1,6 +1,7 @@
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "server/api/api_fixture.h"
+#include "server/api/routes/queue_limit.h"
 
 namespace iskra {
 namespace {
@@ -106,6 +107,23 @@ TEST_F(ApiTest, EachRefusalHasItsStatus) {
       {"GET //v1/health/", "", 200}};
   for (const auto& [line, body, status] : cases)
     EXPECT_EQ(CallJson(line, body, status).contains("error"), status != 200);
+}
+
+TEST(QueueLimit, KeepsConnectionsForAModelThatHasFewRequests) {
+  QueueLimit queue;
+  std::vector<QueueLimit::Place> places;
+  const auto fill = [&](const std::string& model, int choices) {
+    const size_t before = places.size();
+    for (auto place = queue.Enter(model, choices); place.ok(); place = queue.Enter(model, choices))
+      places.push_back(*std::move(place));
+    return places.size() - before;
+  };
+  EXPECT_EQ(fill("downloading", 1), 1024);
+  EXPECT_EQ(fill("tokenizing", 0), 512);
+  EXPECT_EQ(fill("idle", 1), 64);
+  places.clear();
+  EXPECT_EQ(fill("downloading", 128), 8);
+  EXPECT_EQ(fill("idle", 1), 1024);
 }
 
 TEST_F(ApiTest, ModelEventsFlowUntilTheServerDrains) {

@@ -57,9 +57,9 @@ std::vector<std::pair<std::string_view, Workload>> Workloads(const BenchOptions&
 }
 
 absl::Status Bench(const BenchOptions& options, const Settings& settings) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, PrepareDevice(settings.server));
   ASSIGN_OR_RETURN(const std::filesystem::path path, FetchNamedModel(settings));
   ASSIGN_OR_RETURN(const std::shared_ptr<const Checkpoint> checkpoint, Checkpoint::Open(path));
-  ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, OpenDevice(settings.server.device));
   RETURN_IF_ERROR(CheckKernels(*device, *checkpoint));
   ASSIGN_OR_RETURN(const double bandwidth, ReadBytesPerSecond(*device));
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, LoadModel(device, *checkpoint));

@@ -86,13 +86,13 @@ absl::Status MeasurePerplexity(const PerplexityOptions& options, const Settings&
   if (engine_options.context < kLeastChunkTokens) {
     return absl::InvalidArgumentError(absl::StrCat("ctx-size must be at least ", kLeastChunkTokens));
   }
+  ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, PrepareDevice(settings.server));
   ASSIGN_OR_RETURN(const std::filesystem::path path, FetchNamedModel(settings));
   ASSIGN_OR_RETURN(const std::shared_ptr<const Checkpoint> checkpoint, Checkpoint::Open(path));
   ASSIGN_OR_RETURN(const Chunks chunks, ReadChunks(options, *checkpoint, engine_options.context));
   ASSIGN_OR_RETURN(const std::shared_ptr<const Checkpoint> other,
                    OpenReference(options, *checkpoint, chunks));
 
-  ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, OpenDevice(settings.server.device));
   ASSIGN_OR_RETURN(std::shared_ptr<const Model> model, LoadModel(device, *checkpoint));
   ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(model, engine_options));
   std::unique_ptr<Engine> reference;

@@ -36,6 +36,7 @@ struct ModelText {
 // What the draft settings come to. A draft that cannot work is left out, with a warning.
 struct ModelDraft {
   DraftingOptions options;
+  std::filesystem::path path;  // Of the drafter that was opened or tried, if it has a file of its own.
   std::vector<std::string> warnings;
 };
 

@@ -1,6 +1,7 @@
 #include "server/router/catalog.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/log/check.h"
@@ -13,6 +14,7 @@
 #include "server/api/json/json.h"
 #include "server/grammar/reply_grammar.h"
 #include "server/router/model_folder.h"
+#include "server/router/model_identity.h"
 #include "server/settings/presets.h"
 
 namespace iskra {
@@ -144,16 +146,17 @@ void HideCachedDuplicates(const ModelBackend& backend, std::vector<ModelInfo>& m
     if (!model.settings.dedup_cache_models || model.source == "cache") continue;
     if (const auto path = backend.Locate(model.settings); path.ok()) served.insert(ModelIdentity(*path));
   }
-  std::erase_if(models, [&](const ModelInfo& model) {
-    return model.source == "cache" && served.contains(ModelIdentity(model.settings.model));
-  });
+  for (ModelInfo& model : models)
+    model.hidden = model.source == "cache" && served.contains(ModelIdentity(model.settings.model));
 }
 
 // Ids come before aliases, and aliases before reduced ids.
-void IndexNames(Catalog& catalog) {
-  for (const ModelInfo& model : catalog.models) catalog.names[model.id] = model.id;
+void IndexNames(Catalog& catalog, bool hidden) {
+  auto models =
+      catalog.models | std::views::filter([&](const ModelInfo& model) { return model.hidden == hidden; });
+  for (const ModelInfo& model : models) catalog.names.try_emplace(model.id, model.id);
   std::multimap<std::string, std::string> reduced;
-  for (ModelInfo& model : catalog.models) {
+  for (ModelInfo& model : models) {
     reduced.emplace(ReducedName(model.id), model.id);
     for (const std::string& alias : model.settings.aliases) {
       const std::string& owner = catalog.names.try_emplace(alias, model.id).first->second;
@@ -192,7 +195,7 @@ absl::Status CheckAgainstSettings(const Catalog& catalog, const ServerSettings& 
   std::set<std::string> startup_files;
   for (const ModelInfo& model : catalog.models) {
     const ModelSettings& own = model.settings;
-    if (!own.load_on_startup || !model.error.empty()) continue;
+    if (!model.loads_on_startup()) continue;
     startup_files.insert(own.model.empty() ? own.hf_repo + own.hf_file : ModelIdentity(own.model));
   }
   if (settings.models_max > 0 && std::cmp_greater(startup_files.size(), settings.models_max)) {
@@ -231,7 +234,8 @@ absl::StatusOr<Catalog> BuildCatalog(const CommandLine& command_line, const Mode
       .file_errors = presets.shared.errors.empty() ? presets.syntax_errors : presets.shared.errors};
   AddModels(command_line, presets.shared, candidates, catalog);
   HideCachedDuplicates(backend, catalog.models);
-  IndexNames(catalog);
+  IndexNames(catalog, /*hidden=*/false);
+  IndexNames(catalog, /*hidden=*/true);  // They get the names that are left.
   RETURN_IF_ERROR(CheckAgainstSettings(catalog, settings));
   return catalog;
 }

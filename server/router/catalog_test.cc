@@ -8,7 +8,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "server/router/fake_backend.h"
-#include "server/router/model_folder.h"
+#include "server/router/model_identity.h"
 
 namespace iskra {
 namespace {
@@ -36,7 +36,9 @@ class CatalogTest : public testing::Test {
 
   std::vector<std::string> Ids() const {
     std::vector<std::string> ids;
-    for (const ModelInfo& model : catalog_.models) ids.push_back(model.id);
+    for (const ModelInfo& model : catalog_.models) {
+      if (!model.hidden) ids.push_back(model.id);
+    }
     return ids;
   }
 
@@ -79,6 +81,11 @@ TEST_F(CatalogTest, SectionsAddToCachedModelsOrHideThem) {
   ASSERT_TRUE(Build("[o/a:UD-Q4_K_XL]\nc = 5\n[b]\nhf = o/b:Q8_0\ndedup-cache-models = on").ok());
   EXPECT_THAT(Ids(), ElementsAre("b", "o/a:UD-Q4_K_XL", "o/c:Q8_0"));
   EXPECT_EQ(Of("o/a:Q4_K_XL").model, "a");
+  EXPECT_EQ(Of("o/b:Q8_0").model, "b");
+
+  ASSERT_TRUE(Build("[b]\nhf = o/b:Q8_0\ndedup-cache-models = on\nalias = o/b:Q8_0").ok());
+  EXPECT_EQ(Named("o/b:Q8_0").id, "b");
+  EXPECT_EQ(Named("b").error, "");
 }
 
 TEST_F(CatalogTest, ASectionsRepositoryReplacesTheSharedFile) {

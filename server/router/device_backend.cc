@@ -8,8 +8,10 @@
 #include "base/status_macros.h"
 #include "engine/runtime.h"
 #include "loader/files/file.h"
+#include "loader/files/page_cache.h"
 #include "loader/model/checkpoint_text.h"
 #include "server/chat/chat_template.h"
+#include "server/router/driver_pool.h"
 #include "server/settings/sampling_defaults.h"
 
 namespace iskra {
@@ -144,7 +146,11 @@ class DeviceBackend final : public ModelBackend, public std::enable_shared_from_
   const DeviceInfo& device() const override { return info_; }
 
   absl::StatusOr<MemoryReading> ReadMemory() const override {
-    if (info_.shares_host_memory) return ReadHostMemory(info_.kind);
+    if (info_.shares_host_memory) {
+      ASSIGN_OR_RETURN(MemoryReading memory, ReadHostMemory(info_.kind));
+      if (HasUnifiedMemory(info_)) memory.driver_held -= GpuBytesOfOtherPrograms();
+      return memory;
+    }
     ASSIGN_OR_RETURN(const int64_t free, FreeDeviceBytes(*device_));
     return MemoryReading{info_.total_bytes, free};
   }
@@ -178,8 +184,14 @@ class DeviceBackend final : public ModelBackend, public std::enable_shared_from_
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const ModelBackend>> OpenBackend(const ServerSettings& settings) {
+absl::StatusOr<std::shared_ptr<Device>> PrepareDevice(const ServerSettings& settings) {
   ASSIGN_OR_RETURN(std::shared_ptr<Device> device, OpenDevice(settings.device));
+  LimitPageCache(PageCacheLimitFor(Describe(*device), settings));
+  return device;
+}
+
+absl::StatusOr<std::shared_ptr<const ModelBackend>> OpenBackend(const ServerSettings& settings) {
+  ASSIGN_OR_RETURN(std::shared_ptr<Device> device, PrepareDevice(settings));
   return std::make_shared<DeviceBackend>(std::move(device), HubOptionsFor(settings));
 }
 
@@ -194,11 +206,10 @@ ModelDraft OpenModelDraft(const DraftSettings& settings, const Checkpoint& targe
   }
   if (!settings.names_file() && types.empty()) return draft;
   const auto open = [&]() -> absl::Status {
-    std::filesystem::path path;
     if (settings.names_file()) {
-      ASSIGN_OR_RETURN(path, locate({.model = settings.model, .hf_repo = settings.hf_repo}));
+      ASSIGN_OR_RETURN(draft.path, locate({.model = settings.model, .hf_repo = settings.hf_repo}));
     }
-    ASSIGN_OR_RETURN(draft.options.source, OpenDraft(path, types, target));
+    ASSIGN_OR_RETURN(draft.options.source, OpenDraft(draft.path, types, target));
     return absl::OkStatus();
   };
   if (const absl::Status status = open(); !status.ok())

@@ -11,6 +11,11 @@
 
 namespace iskra {
 
+class Device;
+
+// Opens the device, and limits the page cache to suit it. To be called before a model is fetched or read.
+absl::StatusOr<std::shared_ptr<Device>> PrepareDevice(const ServerSettings& settings);
+
 absl::StatusOr<std::shared_ptr<const ModelBackend>> OpenBackend(const ServerSettings& settings);
 
 // For commands that take one model: the path of --model, or of --hf-repo after any download.

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -29,7 +30,11 @@ class FakeBackend final : public ModelBackend {
 
   const DeviceInfo& device() const override { return info; }
   absl::StatusOr<MemoryReading> ReadMemory() const override {
-    return MemoryReading{total, total - foreign - used};
+    const std::scoped_lock lock(memory_mutex_);
+    const int64_t held = foreign_on_gpu + used + pooled;
+    return MemoryReading{.total = total,
+                         .available = total - foreign - held,
+                         .driver_held = info.shares_host_memory ? held : 0};
   }
   bool DeviceFailed() const override { return device_failed; }
   std::vector<CachedModel> ListCached() const override { return cached; }
@@ -60,7 +65,10 @@ class FakeBackend final : public ModelBackend {
   std::vector<CachedModel> cached;
   std::function<absl::Status(const std::string& path)> while_loading;
   std::function<void()> while_freeing;
-  std::atomic<int64_t> foreign = 0;  // Held by other programs.
+  std::atomic<int64_t> foreign = 0;         // Held by other programs.
+  std::atomic<int64_t> foreign_on_gpu = 0;  // And through the driver, which does not say by whom.
+  bool pools = false;                       // Whether the driver keeps what is freed.
+  mutable std::atomic<int64_t> pooled = 0;
   std::atomic<bool> device_failed = false;
 
   mutable std::atomic<int64_t> used = 0;
@@ -73,10 +81,15 @@ class FakeBackend final : public ModelBackend {
  private:
   struct Allocation {
     Allocation(const FakeBackend& machine, int64_t bytes) : machine(machine), bytes(bytes) {
-      if ((machine.used += bytes) > machine.total - machine.foreign) machine.overflowed = true;
+      const std::scoped_lock lock(machine.memory_mutex_);
+      machine.pooled -= std::min(bytes, machine.pooled.load());
+      if ((machine.used += bytes) > machine.total - machine.foreign - machine.foreign_on_gpu)
+        machine.overflowed = true;
     }
     ~Allocation() {
       if (machine.while_freeing) machine.while_freeing();
+      const std::scoped_lock lock(machine.memory_mutex_);
+      if (machine.pools) machine.pooled += bytes;
       machine.used -= bytes;
     }
 
@@ -110,7 +123,7 @@ class FakeBackend final : public ModelBackend {
               .cache = options.cache_tokens * kBytesPerToken,
               .cache_per_token = kBytesPerToken};
     }
-    ModelDraft OpenDraft(const DraftSettings& /*settings*/) const override { return {}; }
+    ModelDraft OpenDraft(const DraftSettings& settings) const override { return {.path = settings.model}; }
     absl::StatusOr<ModelText> LoadText(const ModelSettings& /*settings*/) const override {
       return ModelText{};
     }
@@ -129,6 +142,8 @@ class FakeBackend final : public ModelBackend {
     std::string path;
     int64_t bytes;
   };
+
+  mutable std::mutex memory_mutex_;
 };
 
 }  // namespace iskra

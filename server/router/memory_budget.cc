@@ -1,6 +1,7 @@
 #include "server/router/memory_budget.h"
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <string>
 
@@ -31,6 +32,19 @@ void ApplyContainerLimit(const std::filesystem::path& cgroup, MemoryReading& mem
       std::min(memory.available, *limit - ReadFigure(cgroup / "memory.stat", "anon").value_or(0));
 }
 
+// A driver's pages are in none of these, unless it declares them reclaimable: then MemAvailable has them too.
+int64_t AccountedBytes(const std::filesystem::path& meminfo) {
+  std::ifstream file(meminfo);
+  constexpr std::array<std::string_view, 9> kLabels = {
+      "MemFree:",    "Buffers:",     "Cached:",     "AnonPages:", "KReclaimable:",
+      "SUnreclaim:", "KernelStack:", "PageTables:", "Hugetlb:"};
+  int64_t sum = 0;
+  for (std::string word; file >> word;) {
+    if (int64_t figure = 0; std::ranges::contains(kLabels, word) && file >> figure) sum += figure;
+  }
+  return sum * kKiB;
+}
+
 // A GPU with its own memory needs room only for the driver. Where memory is shared, running out can freeze
 // the machine, and on a DGX Spark allocations have been reported to fail with 8.7 GiB free; a twelfth of it
 // is 10 GiB.
@@ -49,6 +63,8 @@ absl::StatusOr<MemoryReading> ReadHostMemory(DeviceKind device, const std::files
   if (device == DeviceKind::kCpu) {
     memory.touched = ReadFigure(root / "proc/self/status", "RssAnon:").value_or(0) * kKiB;
     ApplyContainerLimit(root / "sys/fs/cgroup", memory);
+  } else {
+    memory.driver_held = memory.total - AccountedBytes(meminfo);
   }
   return memory;
 }
@@ -60,6 +76,12 @@ int64_t MemoryBudget(const MemoryReading& memory, int64_t allocated, const Devic
   const int64_t ours = std::min(allocated, memory.touched.value_or(allocated));
   const int64_t budget = std::max<int64_t>(0, memory.available + ours - reserve);
   return settings.memory_limit_mib > 0 ? std::min(budget, settings.memory_limit_mib * kMiB) : budget;
+}
+
+// On unified memory the driver's allocations fail rather than wait for the page cache to give way.
+int64_t PageCacheLimitFor(const DeviceInfo& device, const ServerSettings& settings) {
+  if (settings.page_cache_limit_mib >= 0) return settings.page_cache_limit_mib * kMiB;
+  return HasUnifiedMemory(device) ? 1024 * kMiB : 0;
 }
 
 }  // namespace iskra

@@ -1,8 +1,10 @@
 #include "server/router/memory_budget.h"
 
 #include <fstream>
+#include <random>
 
 #include "gtest/gtest.h"
+#include "server/router/driver_pool.h"
 
 namespace iskra {
 namespace {
@@ -25,6 +27,38 @@ TEST(ReadHostMemory, CountsThePageCacheAsFreeAndHoldsOnlyTheCpuToItsContainer) {
   EXPECT_EQ(ReadHostMemory(DeviceKind::kCpu, root)->available, 3000);
   EXPECT_EQ(ReadHostMemory(DeviceKind::kCuda, root)->available, 900 << 10);
   EXPECT_FALSE(ReadHostMemory(DeviceKind::kCpu, root / "nothing").ok());
+}
+
+TEST(ReadHostMemory, PutsWhatTheKernelDoesNotAccountForDownToTheDriver) {
+  const std::filesystem::path root = testing::TempDir() + "/spark";
+  std::filesystem::create_directories(root / "proc");
+  std::ofstream(root / "proc/meminfo")
+      << "MemTotal: 1000 kB\nMemFree: 100 kB\nMemAvailable: 300 kB\nBuffers: 10 kB\nCached: 150 kB\n"
+         "SwapCached: 7 kB\nAnonPages: 80 kB\nKReclaimable: 50 kB\nSlab: 30 kB\nSReclaimable: 20 kB\n"
+         "SUnreclaim: 10 kB\nHugePages_Total: 0\n";
+  EXPECT_EQ(ReadHostMemory(DeviceKind::kCuda, root)->driver_held, 600 << 10);
+}
+
+TEST(DriverPool, DoesNotDriftWithNoisyReadings) {
+  std::mt19937 random(1);
+  const auto held = [&] { return 64 * kGiB + std::uniform_int_distribution<int64_t>(0, 200 * kMiB)(random); };
+  DriverPool pool;
+  pool.Observe(held(), {60 * kGiB, 60 * kGiB}, 0);
+  pool.Observe(held(), {}, 60 * kGiB);
+  for (int load = 0; load < 1000; ++load) {
+    pool.Observe(held(), {}, 0);
+    pool.Observe(held(), {5 * kGiB, 5 * kGiB}, 0);
+    pool.Observe(held(), {}, 5 * kGiB);
+    ASSERT_NEAR(pool.bytes(), 60 * kGiB, kGiB);
+  }
+}
+
+TEST(PageCacheLimit, IsOnByDefaultOnUnifiedMemoryAlone) {
+  const DeviceInfo spark{.kind = DeviceKind::kCuda, .shares_host_memory = true};
+  EXPECT_EQ(PageCacheLimitFor(spark, {}), kGiB);
+  EXPECT_EQ(PageCacheLimitFor(spark, {.page_cache_limit_mib = 0}), 0);
+  EXPECT_EQ(PageCacheLimitFor({.kind = DeviceKind::kCuda, .shares_host_memory = false}, {}), 0);
+  EXPECT_EQ(PageCacheLimitFor({.kind = DeviceKind::kCpu}, {}), 0);
 }
 
 TEST(MemoryBudget, IsWhatIsFreeAndOursLessAReserve) {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "server/router/backend.h"
-#include "server/router/model_folder.h"
+#include "server/router/model_identity.h"
 
 namespace iskra {
 

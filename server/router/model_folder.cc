@@ -1,14 +1,11 @@
 #include "server/router/model_folder.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <optional>
 #include <system_error>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "loader/files/file.h"
 #include "loader/files/gguf.h"
 #include "loader/hub/choose_files.h"
@@ -65,13 +62,6 @@ FoundModel AsFile(const fs::path& path) {
   return {split ? split->stem : path.stem().string(), path};
 }
 
-std::string FileStamp(const fs::path& path) {
-  struct stat info{};
-  if (stat(path.c_str(), &info) != 0) return path;
-  return absl::StrCat(info.st_dev, ":", info.st_ino, ":", info.st_size, ":", info.st_mtim.tv_sec, ".",
-                      info.st_mtim.tv_nsec);
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<FoundModel>> ScanModelFolder(const fs::path& folder) {
@@ -85,12 +75,6 @@ absl::StatusOr<std::vector<FoundModel>> ScanModelFolder(const fs::path& folder) 
     if (!found.model.empty()) models.push_back(std::move(found));
   }
   return models;
-}
-
-std::string ModelIdentity(const fs::path& path) {
-  std::string identity = FileStamp(path);
-  for (const fs::path& file : VisibleEntries(path)) absl::StrAppend(&identity, " ", FileStamp(file));
-  return identity;
 }
 
 }  // namespace iskra

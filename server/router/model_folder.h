@@ -1,4 +1,4 @@
-// Finds models on disk, and tells when two paths are one model.
+// Finds models on disk.
 #pragma once
 
 #include <filesystem>
@@ -18,8 +18,5 @@ struct FoundModel {
 
 // The models of --models-dir: each GGUF file, and each subfolder with GGUF or safetensors files.
 absl::StatusOr<std::vector<FoundModel>> ScanModelFolder(const std::filesystem::path& folder);
-
-// Equal for all paths to one file or folder, until its contents are replaced.
-std::string ModelIdentity(const std::filesystem::path& path);
 
 }  // namespace iskra

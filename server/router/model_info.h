@@ -34,6 +34,7 @@ struct ModelMeta {
 struct ModelInfo {
   std::string id;
   std::string source;             // "preset", "models_dir", "cache" or "command_line".
+  bool hidden = false;            // Left out of the list, as a preset serves the same file. It still answers.
   ModelSettings settings;         // With the aliases and tags.
   std::vector<std::string> args;  // The model's settings as a command line.
   std::string preset;             // And as an INI section.
@@ -47,6 +48,8 @@ struct ModelInfo {
   std::optional<EngineStats> stats;  // While loaded. Presets that share an engine share its figures.
   int64_t memory_bytes = 0;          // While loaded. Presets over one file each count what they share.
   int waiting_requests = 0;          // For the load.
+
+  bool loads_on_startup() const { return settings.load_on_startup && error.empty() && !hidden; }
 };
 
 struct RouterEvent {

@@ -4,7 +4,6 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -18,7 +17,6 @@ namespace {
 
 using Clock = ModelSlot::Clock;
 
-constexpr std::chrono::milliseconds kCancelCheckPeriod{50};
 constexpr std::chrono::seconds kHealthCheckPeriod{1};
 
 void LogCatalog(const Catalog& catalog) {
@@ -108,7 +106,7 @@ ModelRouter::~ModelRouter() {
 void ModelRouter::LoadStartupModels() {
   const Lock lock(mutex_);
   for (const SlotPointer& slot : slots_) {
-    if (single_model() || (slot->configured.settings.load_on_startup && slot->configured.error.empty())) {
+    if (single_model() || slot->configured.loads_on_startup()) {
       slot->load_requested = true;
       Advance(slot);
     }
@@ -149,24 +147,44 @@ std::shared_ptr<EventStream> ModelRouter::Subscribe() {
   return stream;
 }
 
-absl::StatusOr<ModelLease> ModelRouter::Acquire(std::string_view name, const AcquireOptions& options) {
-  Lock lock(mutex_);
-  ASSIGN_OR_RETURN(const SlotPointer slot, LookupForRequest(name, options));
-  ModelWaiter waiter{.arrival = ++ticks_};
-  slot->waiters.push_back(&waiter);
-  Advance(slot);
-  while (!waiter.answered.wait_for(lock, kCancelCheckPeriod, [&] { return waiter.answer.has_value(); })) {
-    lock.unlock();
-    const bool cancelled = options.cancelled && options.cancelled();
-    lock.lock();
-    if (cancelled && !waiter.answer) {
-      slot->waiters.remove(&waiter);
-      Advance(slot);
-      changed_.notify_all();
-      return absl::CancelledError("the request was cancelled");
-    }
+class ModelRouter::Ticket final : public ModelTicket {
+ public:
+  // Needs the lock held.
+  Ticket(ModelRouter& router, SlotPointer slot)
+      : router_(router), slot_(std::move(slot)), waiter_{.arrival = ++router.ticks_} {
+    slot_->waiters.push_back(&waiter_);
+    router_.Advance(slot_);
   }
-  return *std::move(waiter.answer);
+  Ticket(const Ticket&) = delete;
+  Ticket& operator=(const Ticket&) = delete;
+
+  ~Ticket() override {
+    const Lock lock(router_.mutex_);
+    if (waiter_.answer) return;
+    slot_->waiters.remove(&waiter_);
+    router_.Advance(slot_);
+    router_.changed_.notify_all();
+  }
+
+  const std::string& model_id() const override { return slot_->configured.id; }
+
+  absl::StatusOr<ModelLease> Wait(std::chrono::milliseconds timeout) override {
+    Lock lock(router_.mutex_);
+    waiter_.answered.wait_for(lock, timeout, [&] { return waiter_.answer.has_value(); });
+    return std::move(waiter_.answer).value_or(ModelLease());
+  }
+
+ private:
+  ModelRouter& router_;
+  SlotPointer slot_;
+  ModelWaiter waiter_;
+};
+
+absl::StatusOr<std::unique_ptr<ModelTicket>> ModelRouter::Request(std::string_view name,
+                                                                  std::optional<bool> autoload) {
+  const Lock lock(mutex_);
+  ASSIGN_OR_RETURN(SlotPointer slot, LookupForRequest(name, autoload));
+  return std::make_unique<Ticket>(*this, std::move(slot));
 }
 
 absl::Status ModelRouter::Load(std::string_view name) {
@@ -207,13 +225,17 @@ absl::Status ModelRouter::Reload() {
     return absl::InvalidArgumentError(message);
   }
   LogCatalog(*catalog);
-  std::map<std::string, std::string> file_identities;
-  for (const ModelInfo& model : catalog->models) {
-    if (const auto path = backend_->Locate(model.settings); path.ok())
-      file_identities[model.id] = ModelIdentity(*path);
-  }
+  std::map<std::string, ModelSources> sources;  // Of the models that have been read.
   Lock lock(mutex_);
-  Install(*catalog, file_identities);
+  for (const auto& [id, slot] : current_) {
+    if (slot->sources) sources[id] = {};
+  }
+  lock.unlock();
+  for (const ModelInfo& model : catalog->models) {
+    if (sources.contains(model.id)) sources[model.id] = CurrentSources(model.settings, *backend_);
+  }
+  lock.lock();
+  Install(*catalog, sources);
   Publish({.kind = RouterEvent::Kind::kModelsReload, .model = "*"});
   Sweep(lock);
   return absl::OkStatus();
@@ -229,34 +251,37 @@ void ModelRouter::Close() {
 absl::StatusOr<ModelRouter::SlotPointer> ModelRouter::Lookup(std::string_view name) const {
   if (single_model()) return current_.begin()->second;
   if (const auto found = names_.find(name); found != names_.end()) return current_.at(found->second);
-  const auto ids = std::views::keys(current_);
-  return absl::NotFoundError(absl::StrCat(name.empty() ? "model name is missing from the request"
-                                                       : absl::StrCat("model ", Quoted(name), " not found"),
-                                          ids.empty() ? "; there are no models" : "; the models are: ",
-                                          absl::StrJoin(ids.begin(), ids.end(), ", ")));
+  std::vector<std::string_view> ids;
+  for (const auto& [id, slot] : current_) {
+    if (!slot->configured.hidden) ids.push_back(id);
+  }
+  return absl::NotFoundError(
+      absl::StrCat(name.empty() ? "model name is missing from the request"
+                                : absl::StrCat("model ", Quoted(name), " not found"),
+                   ids.empty() ? "; there are no models" : "; the models are: ", absl::StrJoin(ids, ", ")));
 }
 
 absl::StatusOr<ModelRouter::SlotPointer> ModelRouter::LookupForRequest(std::string_view name,
-                                                                       const AcquireOptions& options) const {
+                                                                       std::optional<bool> autoload) const {
   if (closed_) return absl::UnavailableError("the server is shutting down");
   if (!ready_) return absl::UnavailableError("Loading model");
   const ServerSettings& server = settings().server;
   if (!names_.contains(name) && !server.default_model.empty()) name = server.default_model;
   ASSIGN_OR_RETURN(SlotPointer slot, Lookup(name));
   RETURN_IF_ERROR(CheckUsable(slot->configured));
-  const bool autoload = single_model() || options.autoload.value_or(server.models_autoload);
-  if (slot->info.state == ModelState::kUnloaded && !autoload) {
+  const bool may_load = single_model() || autoload.value_or(server.models_autoload);
+  if (slot->info.state == ModelState::kUnloaded && !may_load) {
     return absl::FailedPreconditionError(absl::StrCat("model '", slot->info.id, "' is not loaded"));
   }
   return slot;
 }
 
-void ModelRouter::Install(const Catalog& catalog, const std::map<std::string, std::string>& file_identities) {
+void ModelRouter::Install(const Catalog& catalog, const std::map<std::string, ModelSources>& sources) {
   const auto unchanged = [&](const ModelSlot& slot, const ModelInfo& model) {
-    const auto file = file_identities.find(model.id);
-    const bool replaced =
-        file != file_identities.end() && !slot.file_identity.empty() && file->second != slot.file_identity;
-    return !replaced && slot.configured.settings == model.settings && slot.configured.error == model.error;
+    const bool replaced = slot.sources && sources.contains(model.id) && slot.sources != sources.at(model.id);
+    const ModelInfo& before = slot.configured;
+    return !replaced && before.settings == model.settings && before.error == model.error &&
+           before.hidden == model.hidden;
   };
   std::map<std::string, SlotPointer> previous = std::exchange(current_, {});
   for (const ModelInfo& model : catalog.models) {
@@ -368,12 +393,32 @@ Clock::time_point ModelRouter::Sweep(Lock& lock) {
 void ModelRouter::Free(ResidentEngines engines, Lock& lock) {
   if (engines.empty()) return;
   const int count = static_cast<int>(engines.size());
+  const int64_t bytes = Residency::MostFreedBy(engines);
+  WatchDriverPool(lock);
   lock.unlock();
   engines.clear();
   malloc_trim(0);  // Or the allocator would keep the vocabulary's pages.
   lock.lock();
-  residency_.MarkFreed(count);
+  WatchDriverPool(lock, bytes);
+  residency_.MarkFreed(count, bytes);
   changed_.notify_all();
+}
+
+// The reading agrees with the ledger as it is on return.
+absl::StatusOr<MemoryReading> ModelRouter::ReadMemory(Lock& lock) {
+  while (true) {
+    const uint64_t version = residency_.version();
+    lock.unlock();
+    absl::StatusOr<MemoryReading> reading = backend_->ReadMemory();
+    lock.lock();
+    if (version == residency_.version()) return reading;
+  }
+}
+
+void ModelRouter::WatchDriverPool(Lock& lock, int64_t freed) {
+  if (!HasUnifiedMemory(backend_->device())) return;
+  if (const absl::StatusOr<MemoryReading> memory = ReadMemory(lock); memory.ok())
+    residency_.ObserveDriver(*memory, freed);
 }
 
 void ModelRouter::Housekeep() {

@@ -45,7 +45,8 @@ class ModelRouter final : public Router {
   std::vector<ModelInfo> List() override;
   absl::StatusOr<ModelInfo> Find(std::string_view name) override;
   std::shared_ptr<EventStream> Subscribe() override;
-  absl::StatusOr<ModelLease> Acquire(std::string_view name, const AcquireOptions& options) override;
+  absl::StatusOr<std::unique_ptr<ModelTicket>> Request(std::string_view name,
+                                                       std::optional<bool> autoload) override;
   absl::Status Load(std::string_view name) override;
   absl::Status Unload(std::string_view name) override;
   absl::Status Reload() override;
@@ -55,18 +56,20 @@ class ModelRouter final : public Router {
   using Lock = std::unique_lock<std::mutex>;
   using SlotPointer = std::shared_ptr<ModelSlot>;
 
+  class Ticket;
+
   // A model on its way into memory.
   struct Incoming {
     std::string path;
-    std::string identity;
+    ModelSources sources;
     std::shared_ptr<const ModelFile> file;
     ModelDraft draft;
   };
 
   // These need the lock held. Those that take it release it for a while.
   absl::StatusOr<SlotPointer> Lookup(std::string_view name) const;
-  absl::StatusOr<SlotPointer> LookupForRequest(std::string_view name, const AcquireOptions& options) const;
-  void Install(const Catalog& catalog, const std::map<std::string, std::string>& file_identities);
+  absl::StatusOr<SlotPointer> LookupForRequest(std::string_view name, std::optional<bool> autoload) const;
+  void Install(const Catalog& catalog, const std::map<std::string, ModelSources>& sources);
   void Retire(const SlotPointer& slot);
   void Advance(const SlotPointer& slot);
   void AdvanceAll();
@@ -76,6 +79,8 @@ class ModelRouter final : public Router {
   void Publish(const RouterEvent& event);
   ModelSlot::Clock::time_point Sweep(Lock& lock);
   void Free(ResidentEngines engines, Lock& lock);
+  absl::StatusOr<MemoryReading> ReadMemory(Lock& lock);
+  void WatchDriverPool(Lock& lock, int64_t freed = 0);
   void StartLoad(const SlotPointer& slot);
   absl::Status AwaitAdmission(ModelSlot& slot, const Incoming& incoming, uint64_t arrival, Lock& lock);
   absl::StatusOr<Placement> AwaitRoom(ModelSlot& slot, const Incoming& incoming, uint64_t arrival,
@@ -88,7 +93,7 @@ class ModelRouter final : public Router {
   void RunLoad(const SlotPointer& slot, uint64_t arrival);
   absl::Status LoadSlot(ModelSlot& slot, uint64_t arrival);
   absl::StatusOr<Incoming> OpenModel(ModelSlot& slot);
-  ModelDraft OpenDraft(ModelSlot& slot, const ModelFile& file);
+  void OpenDraft(ModelSlot& slot, Incoming& incoming);
   absl::StatusOr<std::filesystem::path> Download(ModelSlot& slot, const HubModel& model);
   absl::Status Allocate(ModelSlot& slot, ResidentEngine& engine, const std::atomic<bool>& doomed);
 

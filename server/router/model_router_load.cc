@@ -79,6 +79,7 @@ absl::Status ModelRouter::LoadSlot(ModelSlot& slot, uint64_t arrival) {
   RETURN_IF_ERROR(allocated);
   lock.lock();
   residency_.MarkAllocated(engine);
+  WatchDriverPool(lock);
   Describe(incoming.path, text, backend_->device(), slot);
   return absl::OkStatus();
 }
@@ -92,29 +93,34 @@ absl::StatusOr<ModelRouter::Incoming> ModelRouter::OpenModel(ModelSlot& slot) {
     path = Download(slot, {settings.hf_repo, settings.hf_file});
   RETURN_IF_ERROR(path.status());
 
-  Incoming incoming{*path, ModelIdentity(*path)};
+  // Taken before the files are read, so that a reload sees a change that came in between.
+  Incoming incoming{*path, IdentifySources(*path, settings)};
   {
     const Lock lock(mutex_);
-    slot.file_identity = incoming.identity;
-    if (const auto weights = residency_.FindWeights(incoming.identity)) incoming.file = weights->file;
+    if (const auto weights = residency_.FindWeights(incoming.sources.model)) incoming.file = weights->file;
   }
   if (incoming.file == nullptr) {
     ASSIGN_OR_RETURN(incoming.file, backend_->Open(*path));
   }
-  incoming.draft = OpenDraft(slot, *incoming.file);
+  OpenDraft(slot, incoming);
   return incoming;
 }
 
-ModelDraft ModelRouter::OpenDraft(ModelSlot& slot, const ModelFile& file) {
+void ModelRouter::OpenDraft(ModelSlot& slot, Incoming& incoming) {
   const DraftSettings& settings = slot.configured.settings.draft;
+  const auto open = [&] {
+    incoming.draft = incoming.file->OpenDraft(settings);
+    incoming.sources.draft = ModelIdentity(incoming.draft.path);
+    const Lock lock(mutex_);
+    slot.sources = incoming.sources;
+  };
+  open();
   const HubModel hub{settings.hf_repo};
-  absl::Status downloaded;
-  if (settings.enabled() && settings.model.empty() && !settings.hf_repo.empty() &&
-      !backend_->FindCached(hub).ok())
-    downloaded = Download(slot, hub).status();
-  ModelDraft draft = file.OpenDraft(settings);
-  if (!downloaded.ok()) draft.warnings = {absl::StrCat("the draft cannot work: ", downloaded.message())};
-  return draft;
+  if (!settings.enabled() || !settings.model.empty() || hub.repo.empty() || backend_->FindCached(hub).ok())
+    return;
+  const absl::Status downloaded = Download(slot, hub).status();
+  if (downloaded.ok()) return open();
+  incoming.draft.warnings = {absl::StrCat("the draft cannot work: ", downloaded.message())};
 }
 
 absl::StatusOr<std::filesystem::path> ModelRouter::Download(ModelSlot& slot, const HubModel& model) {
@@ -162,21 +168,16 @@ absl::StatusOr<Placement> ModelRouter::AwaitRoom(ModelSlot& slot, const Incoming
                                                  Lock& lock) {
   const ModelSettings& settings = slot.configured.settings;
   std::optional<MemoryReading> memory;
-  uint64_t memory_version = 0;
   while (IsWanted(slot)) {
-    ResidentEngine* shared = residency_.FindEngine(incoming.identity, settings);
+    ResidentEngine* shared = residency_.FindEngine(incoming.sources, settings);
     if (shared != nullptr && shared->has_room) return Placement{shared};
     if (shared != nullptr || *admission_queue_.begin() != arrival) {
       memory.reset();
-    } else if (!memory || memory_version != residency_.version()) {
-      memory_version = residency_.version();
-      lock.unlock();
-      const absl::StatusOr<MemoryReading> reading = backend_->ReadMemory();
-      lock.lock();
-      ASSIGN_OR_RETURN(memory, reading);
+    } else if (!memory) {
+      ASSIGN_OR_RETURN(memory, ReadMemory(lock));
       continue;
     } else {
-      ASSIGN_OR_RETURN(Placement placement, residency_.Admit(incoming.identity, incoming.file, settings,
+      ASSIGN_OR_RETURN(Placement placement, residency_.Admit(incoming.sources, incoming.file, settings,
                                                              incoming.draft.options, *memory));
       if (placement.engine != nullptr) return placement;
       AdvanceAll();

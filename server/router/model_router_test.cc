@@ -16,7 +16,7 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-using Pending = std::future<absl::StatusOr<ModelLease>>;
+using Pending = std::unique_ptr<ModelTicket>;
 
 // Each takes its weights and 1 GiB of cache.
 constexpr std::string_view kModels = R"(
@@ -61,20 +61,35 @@ class RouterTest : public testing::Test {
     EXPECT_FALSE(machine_->overflowed);
   }
 
-  ModelLease Use(std::string_view name) { return router_->Acquire(name, {}).value(); }
-  absl::Status Refusal(std::string_view name) { return router_->Acquire(name, {}).status(); }
-  ModelInfo Info(std::string_view name) { return router_->Find(name).value(); }
+  static absl::StatusOr<ModelLease> Await(ModelTicket& ticket) { return ticket.Wait(std::chrono::hours(1)); }
 
-  // Returns once the request waits.
-  Pending Ask(const std::string& name, const AcquireOptions& options = {}) {
-    const int before = Info(name).waiting_requests;
-    Pending pending = std::async(std::launch::async, [=, this] { return router_->Acquire(name, options); });
-    WaitUntil([&] { return Info(name).waiting_requests > before; });
-    return pending;
+  absl::StatusOr<ModelLease> Acquire(std::string_view name, std::optional<bool> autoload = {}) {
+    const absl::StatusOr<Pending> ticket = router_->Request(name, autoload);
+    return ticket.ok() ? Await(**ticket) : ticket.status();
+  }
+
+  ModelLease Use(std::string_view name) { return Acquire(name).value(); }
+  absl::Status Refusal(std::string_view name) { return Acquire(name).status(); }
+  ModelInfo Info(std::string_view name) { return router_->Find(name).value(); }
+  Pending Ask(std::string_view name) { return router_->Request(name, {}).value(); }
+  bool HasToWait(std::string_view name) {
+    return Ask(name)->Wait(std::chrono::milliseconds(50)).value() == nullptr;
   }
 
   void WaitUntilDraining(std::string_view name) {
-    WaitUntil([&] { return !router_->Acquire(name, {.cancelled = [] { return true; }}).ok(); });
+    WaitUntil([&] { return HasToWait(name); });
+  }
+
+  void BecomeASpark(bool driver_keeps_freed_memory) {
+    machine_->info.shares_host_memory = true;
+    machine_->total = 120 * kFakeGiB;
+    machine_->pools = driver_keeps_freed_memory;
+  }
+
+  void UseAndUnload(std::string_view name) {
+    Use(name);
+    ASSERT_TRUE(router_->Unload(name).ok());
+    WaitUntil([&] { return machine_->used == 0; });
   }
 
   std::vector<std::string> Loaded() {
@@ -125,7 +140,7 @@ TEST_F(RouterTest, RefusesUnknownNamesAndHonoursAutoload) {
   Start(kModels, "--no-models-autoload");
   EXPECT_EQ(Refusal("d"), absl::NotFoundError("model 'd' not found; the models are: a, b, big, c"));
   EXPECT_TRUE(absl::IsFailedPrecondition(Refusal("a")));
-  EXPECT_TRUE(router_->Acquire("a", {.autoload = true}).ok());
+  EXPECT_TRUE(Acquire("a", /*autoload=*/true).ok());
   EXPECT_TRUE(absl::IsFailedPrecondition(router_->Load("a")));
   EXPECT_TRUE(absl::IsFailedPrecondition(router_->Unload("b")));
 }
@@ -153,8 +168,7 @@ TEST_F(RouterTest, EvictsByBytesAndNoMoreThanNeeded) {
 }
 
 TEST_F(RouterTest, UnifiedMemoryKeepsAReserveForTheHost) {
-  machine_->info.shares_host_memory = true;
-  machine_->total = 120 * kFakeGiB;
+  BecomeASpark(/*driver_keeps_freed_memory=*/false);
   machine_->foreign = 50 * kFakeGiB;
   Start(kModels);
   Use("a");
@@ -165,6 +179,63 @@ TEST_F(RouterTest, UnifiedMemoryKeepsAReserveForTheHost) {
   machine_->foreign = 49 * kFakeGiB;
   Use("big");
   EXPECT_THAT(Loaded(), ElementsAre("big"));
+}
+
+TEST_F(RouterTest, AModelWakesIntoTheMemoryThatTheDriverKept) {
+  BecomeASpark(/*driver_keeps_freed_memory=*/true);
+  Start("[a]\nm = a-90\nc = 8192\nsleep-idle-seconds = 0");
+  for (int night = 0; night < 3; ++night) {
+    EXPECT_EQ(Refusal("a"), absl::OkStatus());
+    WaitUntil([&] { return machine_->used == 0; });
+    EXPECT_EQ(machine_->ReadMemory()->available, 29 * kFakeGiB);
+  }
+}
+
+TEST_F(RouterTest, WhatTheDriverKeptCountsOnceAndOnlyWhileItIsThere) {
+  BecomeASpark(/*driver_keeps_freed_memory=*/true);
+  machine_->foreign_on_gpu = 5 * kFakeGiB;
+  Start(absl::StrCat(kModels, "[huge]\nm = huge-200"), "--models-max 1");
+  for (const char* name : {"big", "a", "b", "big", "c"}) {
+    Use(name);
+    EXPECT_THAT(Refusal("huge").message(), HasSubstr("budget is 105.00 GiB")) << name;
+  }
+  UseAndUnload("big");
+  EXPECT_THAT(Refusal("huge").message(), HasSubstr("budget is 105.00 GiB"));
+
+  machine_->foreign = 70 * kFakeGiB;  // The kernel takes pages from the pool for it.
+  machine_->pooled = 20 * kFakeGiB;
+  EXPECT_THAT(Refusal("big").message(), HasSubstr("budget is 35.50 GiB"));
+}
+
+TEST_F(RouterTest, MemoryThatCameBackIsNotCountedAgainWhenAnotherProgramTakesIt) {
+  BecomeASpark(/*driver_keeps_freed_memory=*/false);
+  Start(kModels);
+  Use("big");
+  machine_->foreign_on_gpu = 40 * kFakeGiB;
+  UseAndUnload("big");
+  UseAndUnload("a");
+  machine_->foreign_on_gpu = 60 * kFakeGiB;
+  EXPECT_THAT(Refusal("big").message(), HasSubstr("budget is 50."));
+}
+
+TEST_F(RouterTest, AFailedLoadLeavesOnlyWhatItAllocatedToTheDriver) {
+  BecomeASpark(/*driver_keeps_freed_memory=*/true);
+  machine_->while_loading = [](const std::string& /*path*/) { return absl::DataLossError("a short read"); };
+  Start(absl::StrCat(kModels, "[huge]\nm = huge-200"));
+  for (int attempt = 0; attempt < 2; ++attempt)
+    EXPECT_THAT(Refusal("big").message(), HasSubstr("a short read"));
+  EXPECT_THAT(Refusal("huge").message(), HasSubstr("budget is 110.00 GiB"));
+}
+
+TEST_F(RouterTest, AnEngineWithAReplacedDrafterIsNotShared) {
+  const std::string drafter = testing::TempDir() + "/drafter.gguf";
+  std::ofstream(drafter) << "old";
+  Start(absl::StrCat("[a]\nm = a-10\nmd = ", drafter));
+  const ModelLease running = Use("a");
+  std::ofstream(drafter) << "a new one";
+  ASSERT_TRUE(router_->Reload().ok());
+  EXPECT_NE(Use("a")->engine, running->engine);
+  EXPECT_EQ(machine_->weight_loads, 1);
 }
 
 TEST_F(RouterTest, TheFirstModelLeavesRoomForASecond) {
@@ -218,10 +289,10 @@ TEST_F(RouterTest, ABusyModelIsDrainedAndWaitersGoInOrder) {
   Pending third = Ask("a");
   EXPECT_THAT(Loaded(), ElementsAre("a"));
   running.reset();
-  running = second.get().value();
+  running = Await(*second).value();
   EXPECT_THAT(Loaded(), ElementsAre("b"));
   running.reset();
-  EXPECT_EQ(third.get().value()->id, "a");
+  EXPECT_EQ(Await(*third).value()->id, "a");
 }
 
 TEST_F(RouterTest, NoPresetAllocatesBeforeTheEvictedModelIsFreed) {
@@ -234,7 +305,7 @@ TEST_F(RouterTest, NoPresetAllocatesBeforeTheEvictedModelIsFreed) {
   Use("old");
   ASSERT_TRUE(router_->Load("new").ok());
   WaitUntil([&] { return freeing.load(); });
-  EXPECT_TRUE(absl::IsCancelled(router_->Acquire("twin", {.cancelled = [] { return true; }}).status()));
+  EXPECT_TRUE(HasToWait("twin"));
   resume_ = true;
   Use("twin");
   router_.reset();
@@ -243,11 +314,9 @@ TEST_F(RouterTest, NoPresetAllocatesBeforeTheEvictedModelIsFreed) {
 TEST_F(RouterTest, ACancelledWaiterEvictsNothing) {
   Start(kModels, "--models-max 1");
   const ModelLease running = Use("a");
-  std::atomic<bool> gone = false;
-  Pending waiting = Ask("b", {.cancelled = [&] { return gone.load(); }});
+  Pending waiting = Ask("b");
   WaitUntilDraining("a");
-  gone = true;
-  EXPECT_TRUE(absl::IsCancelled(waiting.get().status()));
+  waiting.reset();
   EXPECT_EQ(Use("a")->engine, running->engine);
   WaitUntil([&] { return Info("b").state == ModelState::kUnloaded; });
   EXPECT_EQ(Info("b").error, "");
@@ -261,7 +330,7 @@ TEST_F(RouterTest, ASlowLoadHoldsUpNoOtherModel) {
   for (const char* name : {"a", "c"}) Use(name);
   EXPECT_THAT(Loaded(), ElementsAre("a", "c"));
   resume_ = true;
-  EXPECT_TRUE(slow.get().ok());
+  EXPECT_TRUE(Await(*slow).ok());
 }
 
 TEST_F(RouterTest, AFailedLoadStatesItsCauseAndIsTriedAgain) {
@@ -380,12 +449,14 @@ TEST_F(RouterTest, CloseServesThoseWhoAlreadyWait) {
   router_->Close();
   EXPECT_TRUE(absl::IsUnavailable(Refusal("a")));
   resume_ = true;
-  EXPECT_TRUE(waiting.get().ok());
+  EXPECT_TRUE(Await(*waiting).ok());
 }
 
 TEST_F(RouterTest, RacingRequestsAllGetTheirModelWithinTheMachinesMemory) {
   const std::string presets =
       absl::StrCat(kModels, "[a2]\nm = a-10\nc = 16384\n[b2]\nm = b-10\nsleep-idle-seconds = 0");
+  BecomeASpark(/*driver_keeps_freed_memory=*/true);
+  machine_->total = 80 * kFakeGiB;
   Start(presets, "--models-max 3 --stop-timeout 9999");
   const std::vector<std::string> names = {"a", "a2", "b", "b2", "c", "big"};
   std::vector<std::jthread> clients;
@@ -396,7 +467,7 @@ TEST_F(RouterTest, RacingRequestsAllGetTheirModelWithinTheMachinesMemory) {
         const std::string& name = names[random() % names.size()];
         if (random() % 10 == 0) router_->Unload(name).IgnoreError();
         if (random() % 10 == 0) router_->Load(name).IgnoreError();
-        const absl::StatusOr<ModelLease> lease = router_->Acquire(name, {});
+        const absl::StatusOr<ModelLease> lease = Acquire(name);
         ASSERT_EQ(lease.status(), absl::OkStatus());
         std::this_thread::yield();
         EXPECT_EQ((*lease)->id, name);

@@ -26,9 +26,9 @@ std::shared_ptr<ResidentWeights> Residency::FindWeights(std::string_view identit
   return nullptr;
 }
 
-ResidentEngine* Residency::FindEngine(std::string_view identity, const ModelSettings& settings) const {
+ResidentEngine* Residency::FindEngine(const ModelSources& sources, const ModelSettings& settings) const {
   for (const auto& engine : engines_) {
-    if (engine->weights->identity == identity &&
+    if (engine->weights->identity == sources.model && engine->draft_identity == sources.draft &&
         EngineSettings(engine->settings) == EngineSettings(settings)) {
       return engine.get();
     }
@@ -36,12 +36,15 @@ ResidentEngine* Residency::FindEngine(std::string_view identity, const ModelSett
   return nullptr;
 }
 
-absl::StatusOr<Placement> Residency::Admit(const std::string& identity,
+absl::StatusOr<Placement> Residency::Admit(const ModelSources& sources,
                                            const std::shared_ptr<const ModelFile>& file,
                                            const ModelSettings& settings, const DraftingOptions& draft,
                                            const MemoryReading& memory) {
   StopDraining();
-  const int64_t budget = MemoryBudget(memory, UsageWithout({}, "").allocated_bytes, device_, settings_);
+  ObserveDriver(memory, 0);
+  const std::string& identity = sources.model;
+  const int64_t ours = UsageWithout({}, "").allocated_bytes + pool_.bytes();
+  const int64_t budget = MemoryBudget(memory, ours, device_, settings_);
   const absl::StatusOr<Sizing> least = LeastSizing(*file, settings, draft, budget, single_model_);
   const int64_t room = least.ok() ? budget - least->plan.total() : -1;
 
@@ -65,6 +68,7 @@ absl::StatusOr<Placement> Residency::Admit(const std::string& identity,
 
   auto engine = std::make_unique<ResidentEngine>();
   engine->settings = settings;
+  engine->draft_identity = sources.draft;
   engine->sizing =
       WithSpareCache(*file, settings, *least, budget, room - UsageWithout(victims, identity).bytes);
   engine->weights = FindWeights(identity);
@@ -93,9 +97,21 @@ ResidentEngines Residency::TakeUnused() {
   return Take(unused);
 }
 
-void Residency::MarkFreed(int count) {
+int64_t Residency::MostFreedBy(const ResidentEngines& engines) {
+  int64_t bytes = 0;
+  for (const auto& engine : engines) bytes += engine->sizing.plan.total();
+  return bytes;
+}
+
+void Residency::MarkFreed(int count, int64_t bytes) {
   being_freed_ -= count;
+  bytes_being_freed_ -= bytes;
   ++version_;
+}
+
+void Residency::ObserveDriver(const MemoryReading& memory, int64_t freed) {
+  const Usage usage = UsageWithout({}, "");
+  pool_.Observe(memory.driver_held, {usage.allocated_bytes, usage.bytes + bytes_being_freed_ - freed}, freed);
 }
 
 Residency::Usage Residency::UsageWithout(const EngineList& leaving, std::string_view incoming) const {
@@ -146,6 +162,7 @@ ResidentEngines Residency::Take(const EngineList& leaving) {
   }
   std::erase(engines_, nullptr);
   being_freed_ += static_cast<int>(taken.size());
+  bytes_being_freed_ += MostFreedBy(taken);
   return taken;
 }
 

@@ -10,6 +10,8 @@
 
 #include "absl/status/statusor.h"
 #include "server/router/backend.h"
+#include "server/router/driver_pool.h"
+#include "server/router/model_identity.h"
 #include "server/router/sizing.h"
 #include "server/settings/settings.h"
 
@@ -26,10 +28,11 @@ struct ResidentWeights {
   std::shared_ptr<const LoadedWeights> weights;
 };
 
-// Shared by all presets over one file whose engine settings are equal.
+// Shared by all presets over one file whose engine settings and drafter are equal.
 struct ResidentEngine {
   std::shared_ptr<ResidentWeights> weights;
   ModelSettings settings;  // Of the first of those presets.
+  std::string draft_identity;
   Sizing sizing;
   bool has_room = false;  // What was evicted for it has been freed.
   bool allocated = false;
@@ -57,12 +60,12 @@ class Residency {
       : settings_(std::move(settings)), device_(std::move(device)), single_model_(single_model) {}
 
   std::shared_ptr<ResidentWeights> FindWeights(std::string_view identity) const;
-  ResidentEngine* FindEngine(std::string_view identity, const ModelSettings& settings) const;
+  ResidentEngine* FindEngine(const ModelSources& sources, const ModelSettings& settings) const;
   const ResidentEngines& engines() const { return engines_; }
 
   // Evicts the least recently used engines, idle ones first, until the new one fits by count and by bytes. If
   // any of them is busy, they are all marked as draining instead. Fails if it would not fit alone.
-  absl::StatusOr<Placement> Admit(const std::string& identity, const std::shared_ptr<const ModelFile>& file,
+  absl::StatusOr<Placement> Admit(const ModelSources& sources, const std::shared_ptr<const ModelFile>& file,
                                   const ModelSettings& settings, const DraftingOptions& draft,
                                   const MemoryReading& memory);
   void StopDraining();
@@ -72,8 +75,14 @@ class Residency {
   // The engines that no preset refers to.
   ResidentEngines TakeUnused();
 
-  // Engines that were taken out have been destroyed.
-  void MarkFreed(int count);
+  // Other engines may keep some of the weights.
+  static int64_t MostFreedBy(const ResidentEngines& engines);
+
+  // Engines that were taken out have been destroyed. `bytes` is what MostFreedBy gave for them.
+  void MarkFreed(int count, int64_t bytes);
+
+  // To be called on unified memory after each load, and before and after engines are destroyed.
+  void ObserveDriver(const MemoryReading& memory, int64_t freed);
 
   // A memory reading agrees with the ledger only if this was the same before and after it.
   uint64_t version() const { return version_; }
@@ -98,6 +107,8 @@ class Residency {
   const bool single_model_;
   ResidentEngines engines_;
   int being_freed_ = 0;
+  int64_t bytes_being_freed_ = 0;  // At most.
+  DriverPool pool_;
   uint64_t version_ = 0;
 };
 

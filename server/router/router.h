@@ -1,7 +1,7 @@
 // Decides which models are in memory, and lends them to requests.
 #pragma once
 
-#include <functional>
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,9 +17,17 @@
 
 namespace iskra {
 
-struct AcquireOptions {
-  std::optional<bool> autoload;     // Overrides --models-autoload.
-  std::function<bool()> cancelled;  // Optional. Asked on the caller's thread every 50 ms while it waits.
+// A request's place in the line for a model. Destroying it gives the place up.
+class ModelTicket {
+ public:
+  virtual ~ModelTicket() = default;
+
+  virtual const std::string& model_id() const = 0;
+
+  // Null if the model is not ready within `timeout`; any other result is the last. Fails with
+  //   Unavailable  if the model was unloaded meanwhile
+  //   Internal     with the cause, if it cannot fit or its load failed.
+  virtual absl::StatusOr<ModelLease> Wait(std::chrono::milliseconds timeout) = 0;
 };
 
 // Thread-safe. A `name` is an id or an alias; in single-model mode every name, the empty one too, is that
@@ -40,13 +48,13 @@ class Router {
   virtual absl::StatusOr<ModelInfo> Find(std::string_view name) = 0;
   virtual std::shared_ptr<EventStream> Subscribe() = 0;  // Until the stream is dropped.
 
-  // Waits for the model to load or wake, in order of arrival. Fails with
+  // Has the model loaded or woken, in order of arrival. `autoload` overrides --models-autoload. Fails with
   //   NotFound            for a missing or unknown name; the message lists the ids
   //   FailedPrecondition  if it is unloaded and autoload is off
   //   Unavailable         if not ready(), or after Close()
-  //   Cancelled           if `options.cancelled` said so
-  //   Internal            with the cause, if its settings are wrong, it cannot fit or its load failed.
-  virtual absl::StatusOr<ModelLease> Acquire(std::string_view name, const AcquireOptions& options) = 0;
+  //   Internal            with the cause, if its settings are wrong.
+  virtual absl::StatusOr<std::unique_ptr<ModelTicket>> Request(std::string_view name,
+                                                               std::optional<bool> autoload) = 0;
 
   // These return at once. They fail with NotFound for an unknown name and with FailedPrecondition if the
   // model is already running, or not running. Load fails with Internal if the model's settings are wrong.

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <list>
 #include <optional>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "server/router/model_info.h"
@@ -35,8 +34,8 @@ struct ModelSlot {
 
   const ModelInfo configured;  // May be read without the router's lock.
   ModelInfo info;
-  std::string file_identity;         // Of the last load.
-  ResidentEngine* engine = nullptr;  // From admission until it is evicted, sleeps or is unloaded.
+  std::optional<ModelSources> sources;  // Of the last load.
+  ResidentEngine* engine = nullptr;     // From admission until it is evicted, sleeps or is unloaded.
   std::list<ModelWaiter*> waiters;
   std::list<ServedModel> leases;
   Clock::time_point last_use;

@@ -25,8 +25,9 @@ struct ServerSettings {
   bool webui = true;
 
   DeviceOptions device;
-  int64_t memory_limit_mib = 0;     // 0 leaves only the machine's limit.
-  int64_t memory_reserve_mib = -1;  // Kept free for other programs; -1 depends on the machine.
+  int64_t memory_limit_mib = 0;       // 0 leaves only the machine's limit.
+  int64_t memory_reserve_mib = -1;    // Kept free for other programs; -1 depends on the machine.
+  int64_t page_cache_limit_mib = -1;  // Of loads and downloads. 0 is no limit; -1 depends on the machine.
 
   std::string models_preset;
   std::string models_dir;

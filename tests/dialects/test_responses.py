@@ -200,7 +200,10 @@ def test_the_limit_makes_a_response_incomplete(qwen, stream):
 )
 def test_a_reply_that_the_masks_forbid_is_a_failed_response(qwen, demand):
     qwen.say("No.")
-    response = ask(qwen, stream=True, **demand)
+    events = []
+    with connect(qwen) as client, pytest.raises(openai.APIError, match="masks forbid"):
+        events.extend(client.responses.create(model="tiny", input="Go on.", stream=True, extra_body=demand))
+    response = check_stream(events)
     assert (response.status, response.error.code) == ("failed", "server_error")
     assert "masks forbid" in response.error.message
 

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.hub.mock_hub import running_hub
+
 SUPPRESSIONS = Path(__file__).with_name("tsan_suppressions.txt")
 
 
@@ -14,6 +16,14 @@ def environment(tmp_path):
         "HF_HUB_OFFLINE": "1",
         "TSAN_OPTIONS": f"{os.environ.get('TSAN_OPTIONS', '')} suppressions='{SUPPRESSIONS}'",
     }
+
+
+@pytest.fixture
+def hub(environment):
+    """A mock, from which the test's servers download."""
+    with running_hub() as mock:
+        environment.update(HF_ENDPOINT=mock.url, HF_HUB_OFFLINE="0")
+        yield mock
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/api/blocks/block_dialect.h"
+#include "server/api/json/errors.h"
 #include "server/api/responses/responses_request.h"
 
 namespace iskra {
@@ -93,8 +94,16 @@ class ResponsesDialect final : public BlockDialect {
 
   void WriteFailure(const absl::Status& error, std::string& out) override {
     Json response = Response("failed");
-    response["error"] = {{"code", "server_error"}, {"message", error.message()}};
+    Json event = ErrorBody(error);
+    const Json& code = event["error"]["code"];
+    const Json cause = {{"code", code.is_string() ? code : Json("server_error")},
+                        {"message", error.message()}};
+    response["error"] = cause;
     Emit("failed", {{"response", std::move(response)}}, out);
+    // OpenAI's SDKs raise only for an event that has the field "error".
+    event.update(cause);
+    event.update({{"param", nullptr}, {"sequence_number", sequence_number_++}});
+    out += NamedEvent("error", event);
   }
 
   Json Response(std::string_view status) const {

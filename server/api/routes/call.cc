@@ -28,17 +28,31 @@ absl::StatusOr<std::optional<bool>> QuerySwitch(const HttpRequest& http, std::st
       absl::StrCat("the query parameter ", name, " must be true, false, 1 or 0"));
 }
 
-absl::StatusOr<ModelLease> AcquireModel(const Call& call, std::string_view name) {
-  absl::Status client;
-  AcquireOptions options{.cancelled = [&] {
-    client = call.http.client->Check();
-    return !client.ok();
-  }};
-  ASSIGN_OR_RETURN(options.autoload, QuerySwitch(call.http, "autoload"));
-  absl::StatusOr<ModelLease> lease = call.router.Acquire(name, options);
-  RETURN_IF_ERROR(client);
-  if (!lease.ok()) return UnknownAsInvalid(lease.status());
-  return lease;
+absl::StatusOr<QueuedRequest> Enqueue(const Call& call, std::string_view model, int choices) {
+  ASSIGN_OR_RETURN(const std::optional<bool> autoload, QuerySwitch(call.http, "autoload"));
+  absl::StatusOr<std::unique_ptr<ModelTicket>> ticket = call.router.Request(model, autoload);
+  if (!ticket.ok()) return UnknownAsInvalid(ticket.status());
+  ASSIGN_OR_RETURN(QueueLimit::Place place, call.queue.Enter((*ticket)->model_id(), choices));
+  return QueuedRequest{std::move(place), *std::move(ticket)};
+}
+
+absl::StatusOr<ModelLease> AwaitModel(ModelTicket& ticket, const HttpClient& client,
+                                      std::optional<std::chrono::milliseconds> patience) {
+  const auto start = std::chrono::steady_clock::now();
+  do {
+    ASSIGN_OR_RETURN(ModelLease model, ticket.Wait(kClientCheckInterval));
+    if (model != nullptr) return model;
+    RETURN_IF_ERROR(client.Check());
+  } while (!patience || std::chrono::steady_clock::now() - start < *patience);
+  return nullptr;
+}
+
+absl::StatusOr<ModelLease> AcquireModel(const Call& call, std::string_view name, int choices) {
+  ASSIGN_OR_RETURN(QueuedRequest queued, Enqueue(call, name, choices));
+  ASSIGN_OR_RETURN(const ModelLease model, AwaitModel(*queued.ticket, *call.http.client));
+  return ModelLease(
+      std::make_shared<std::pair<QueueLimit::Place, ModelLease>>(std::move(queued.place), model),
+      model.get());
 }
 
 absl::Status UnknownAsInvalid(const absl::Status& status) {

@@ -1,6 +1,8 @@
 #include "server/api/routes/completion_routes.h"
 
+#include <chrono>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -20,26 +22,51 @@ namespace {
 // Each takes most of a kilobyte until a whole reply has been written.
 constexpr size_t kMaxWholeLogprobs = 1'000'000;
 
+// A stream whose model is not ready by then begins without it, and gets a comment as often. That is below the
+// 5 seconds that the least patient HTTP libraries wait, and leaves a load that fails at once its status.
+constexpr std::chrono::seconds kQuietWait{2};
+
 struct Job {
   std::unique_ptr<Dialect> dialect;
   const HttpClient* client = nullptr;
+  bool pings = true;
   bool stream = false;
-  QueueLimit::Place place;
+  std::optional<CompletionRequest> request;  // It may be large, so it goes once the completion has started.
+  QueuedRequest queued;
   std::unique_ptr<Completion> completion;
+  std::chrono::steady_clock::time_point next_ping;
 };
 
-// The request, which may be large, lives no longer than this call.
-absl::Status Start(const Call& call, Job& job) {
+absl::Status Accept(const Call& call, Job& job) {
   ASSIGN_OR_RETURN(RequestFields fields, ReadFields(call));
-  CompletionRequest request = job.dialect->Parse(fields);
+  CompletionRequest& request = job.request.emplace(job.dialect->Parse(fields));
   RETURN_IF_ERROR(fields.status());
   request.options.cache.key_digest = call.key_digest;
   job.stream = request.stream;
-  ASSIGN_OR_RETURN(job.place, call.queue.Enter(request.total_choices()));
-  ASSIGN_OR_RETURN(ModelLease model, AcquireModel(call, request.model));
-  job.dialect->Begin(model->id);
-  ASSIGN_OR_RETURN(job.completion, Completion::Start(request, std::move(model), *job.client));
+  ASSIGN_OR_RETURN(job.queued, Enqueue(call, request.model, request.total_choices()));
+  job.dialect->Begin(job.queued.ticket->model_id());
   return absl::OkStatus();
+}
+
+// Leaves the completion null if the model is not ready after `patience`.
+absl::Status Start(Job& job, std::optional<std::chrono::milliseconds> patience) {
+  ASSIGN_OR_RETURN(ModelLease model, AwaitModel(*job.queued.ticket, *job.client, patience));
+  if (model == nullptr) return absl::OkStatus();
+  ASSIGN_OR_RETURN(job.completion, Completion::Start(*job.request, std::move(model), *job.client));
+  job.request.reset();
+  return absl::OkStatus();
+}
+
+bool WriteWhileWaiting(Job& job, std::string& out) {
+  if (const absl::Status status = Start(job, std::chrono::milliseconds(0)); !status.ok()) {
+    job.dialect->WriteError(status, out);
+    return false;
+  }
+  if (const auto now = std::chrono::steady_clock::now(); job.pings && now >= job.next_ping) {
+    out += kPingComment;
+    job.next_ping = now + kQuietWait;
+  }
+  return true;
 }
 
 bool WriteReadyEvents(Job& job, std::string& out) {
@@ -83,10 +110,14 @@ RouteResult FoldWhole(Job& job) {
 }
 
 RouteResult Complete(const Call& call, std::unique_ptr<Dialect> dialect) {
-  const auto job = std::make_shared<Job>(std::move(dialect), call.http.client);
-  RETURN_IF_ERROR(Start(call, *job));
+  const auto job = std::make_shared<Job>(std::move(dialect), call.http.client,
+                                         call.router.settings().server.sse_ping_seconds > 0);
+  RETURN_IF_ERROR(Accept(call, *job));
+  RETURN_IF_ERROR(Start(*job, job->stream ? std::optional(kQuietWait) : std::nullopt));
   if (!job->stream) return FoldWhole(*job);
-  return HttpResponse{.events = [job](std::string& out) { return WriteReadyEvents(*job, out); }};
+  return HttpResponse{.events = [job](std::string& out) {
+    return job->completion == nullptr ? WriteWhileWaiting(*job, out) : WriteReadyEvents(*job, out);
+  }};
 }
 
 }  // namespace

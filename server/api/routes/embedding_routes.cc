@@ -54,9 +54,8 @@ absl::StatusOr<EmbeddingReply> AnswerEmbeddings(const Call& call) {
   const std::string model_name = fields.String("model").value_or("");
   RETURN_IF_ERROR(fields.status());
 
-  ASSIGN_OR_RETURN(const QueueLimit::Place place,
-                   call.queue.Enter(std::min<int>(static_cast<int>(inputs.size()), kEmbeddingsAtOnce)));
-  ASSIGN_OR_RETURN(const ModelLease model, AcquireModel(call, model_name));
+  const int at_once = std::min<int>(static_cast<int>(inputs.size()), kEmbeddingsAtOnce);
+  ASSIGN_OR_RETURN(const ModelLease model, AcquireModel(call, model_name, at_once));
   ASSIGN_OR_RETURN(const auto prompts, TokenizePrompts(inputs, *model, name));
   ASSIGN_OR_RETURN(const auto vectors, Embed(prompts, options, *model, *call.http.client));
   EmbeddingReply reply{model->id};

@@ -70,7 +70,9 @@ RouteResult GetModels(const Call& call) {
   ASSIGN_OR_RETURN(const std::optional<bool> reload, QuerySwitch(call.http, "reload"));
   if (reload.value_or(false)) RETURN_IF_ERROR(call.router.Reload());
   Json data = Json::array();
-  for (const ModelInfo& model : call.router.List()) data.push_back(ModelJson(model));
+  for (const ModelInfo& model : call.router.List()) {
+    if (!model.hidden) data.push_back(ModelJson(model));
+  }
   return JsonResponse({{"object", "list"}, {"data", std::move(data)}});
 }
 

@@ -1,35 +1,44 @@
 // Bounds the work that the server has accepted and not yet finished.
 #pragma once
 
-#include <atomic>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <string>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
 
 namespace iskra {
 
-// Counts choices, running or waiting, over all models. Thread-safe.
+// Counts what runs or waits for each model by itself, so that a model which is busy, loading or downloading
+// turns away no other model's requests. Thread-safe.
 class QueueLimit {
  public:
-  // Half the limit on connections, so that a full queue leaves room for other calls.
-  static constexpr int kChoices = 1024;
+  static constexpr int kChoicesOfAModel = 1024;
+
+  // Each request holds a connection, of which there are 2,048. Beyond kRequests in all, the rest are left to
+  // other calls and to the models that have fewer than kAssuredRequests.
+  static constexpr int kRequests = 1536;
+  static constexpr int kAssuredRequests = 64;
 
   struct Leave {
+    std::string model;
     int choices = 0;
-    void operator()(QueueLimit* queue) const { queue->taken_ -= choices; }
+    void operator()(QueueLimit* queue) const;
   };
   using Place = std::unique_ptr<QueueLimit, Leave>;
 
-  absl::StatusOr<Place> Enter(int choices) {
-    Place place(this, {choices});
-    if ((taken_ += choices) <= kChoices) return place;
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the queue is full: at most ", kChoices, " replies may run or wait; try again shortly"));
-  }
+  absl::StatusOr<Place> Enter(const std::string& model, int choices);
 
  private:
-  std::atomic<int> taken_ = 0;
+  struct Taken {
+    int requests = 0;
+    int choices = 0;
+  };
+
+  std::mutex mutex_;
+  std::map<std::string, Taken> models_;
+  int requests_ = 0;
 };
 
 }  // namespace iskra
