@@ -183,7 +183,7 @@ TEST_F(RouterTest, UnifiedMemoryKeepsAReserveForTheHost) {
 
 TEST_F(RouterTest, AModelWakesIntoTheMemoryThatTheDriverKept) {
   BecomeASpark(/*driver_keeps_freed_memory=*/true);
-  Start("[a]\nm = a-90\nc = 8192\nsleep-idle-seconds = 0");
+  Start("[a]\nm = a-90\nc = 8192\ncache-ram = 0\nsleep-idle-seconds = 0");
   for (int night = 0; night < 3; ++night) {
     EXPECT_EQ(Refusal("a"), absl::OkStatus());
     WaitUntil([&] { return machine_->used == 0; });
@@ -195,12 +195,15 @@ TEST_F(RouterTest, WhatTheDriverKeptCountsOnceAndOnlyWhileItIsThere) {
   BecomeASpark(/*driver_keeps_freed_memory=*/true);
   machine_->foreign_on_gpu = 5 * kFakeGiB;
   Start(absl::StrCat(kModels, "[huge]\nm = huge-200"), "--models-max 1");
-  for (const char* name : {"big", "a", "b", "big", "c"}) {
+  Use("big");
+  EXPECT_THAT(Refusal("huge").message(), HasSubstr("budget is 105.00 GiB"));
+  // From the first free on, half a GiB of the other program's passes for noise in the readings.
+  for (const char* name : {"a", "b", "big", "c"}) {
     Use(name);
-    EXPECT_THAT(Refusal("huge").message(), HasSubstr("budget is 105.00 GiB")) << name;
+    EXPECT_THAT(Refusal("huge").message(), HasSubstr("budget is 105.50 GiB")) << name;
   }
   UseAndUnload("big");
-  EXPECT_THAT(Refusal("huge").message(), HasSubstr("budget is 105.00 GiB"));
+  EXPECT_THAT(Refusal("huge").message(), HasSubstr("budget is 105.50 GiB"));
 
   machine_->foreign = 70 * kFakeGiB;  // The kernel takes pages from the pool for it.
   machine_->pooled = 20 * kFakeGiB;
