@@ -1,4 +1,4 @@
-// Readers of one tool call, one for each CallForm.
+// Readers of one tool call, one for each CallForm, and what they share.
 #pragma once
 
 #include <memory>
@@ -6,51 +6,89 @@
 #include <string_view>
 #include <vector>
 
+#include "server/parsers/parser_options.h"
 #include "server/parsers/pieces.h"
 #include "server/parsers/scanner.h"
-#include "server/parsers/syntax.h"
-#include "server/parsers/tool_types.h"
 
 namespace iskra {
 
-// A call begins, with its kName piece, once it names an offered function and its arguments start. Until then
-// it can fail and has added no piece; from then on it cannot fail, because a client may have seen it.
+struct CallContext {
+  const ParserOptions& options;
+  bool opened = false;     // An opener precedes the call.
+  bool tentative = false;  // No client sees the call yet, and it may turn out to be quoted.
+
+  const CallSyntax& syntax() const { return *options.syntax.calls; }
+};
+
+// A call begins, with its kName piece, once it names a function and its arguments start. Until then it can
+// fail and has added no piece; from then on only a tentative one can fail, because a client may have seen it.
 class CallReader {
  public:
+  explicit CallReader(const CallContext& context) : context_(context) {}
   virtual ~CallReader() = default;
 
   // Takes some text, changes state or starves the scanner.
   virtual ScanResult Step(Scanner& in, std::vector<Piece>& out) = 0;
 
-  bool begun() const { return begun_; }
-
-  // Whether a reply that ends here has given all of the call's arguments.
-  bool whole() const { return whole_; }
-
  protected:
-  void Begin(std::string_view name, std::vector<Piece>& out) {
-    AddPiece(PieceKind::kName, name, out);
-    begun_ = true;
-  }
+  const CallSyntax& syntax() const { return context_.syntax(); }
+  bool begun() const { return parameters_ != nullptr; }
+  bool offered(std::string_view name) const { return context_.options.tools.contains(name); }
+  bool MayCall(std::string_view name) const;
+  void Begin(std::string_view name, std::vector<Piece>& out);
 
-  bool whole_ = false;
+  // For a call whose text ends after its name.
+  ScanResult EndAtName(const Scanner& in, std::vector<Piece>& out) const;
 
- private:
-  bool begun_ = false;
+  CallContext context_;
+  const ParameterTypes* parameters_ = nullptr;
+  bool masked_ = false;
 };
 
-// Text that is longer is no name of a function or parameter, and no header.
-inline constexpr size_t kMaxNameBytes = 512;
+// Each starts before CallSyntax::start.
+std::unique_ptr<CallReader> NewObjectReader(const CallContext& context);
+std::unique_ptr<CallReader> NewNameJsonReader(const CallContext& context);
+std::unique_ptr<CallReader> NewNameTagsReader(const CallContext& context);
+std::unique_ptr<CallReader> NewNameLiteralReader(const CallContext& context);
+std::unique_ptr<CallReader> NewChannelReader(const CallContext& context);
 
-// Takes a name that began at `begin`, and then `close`.
-ScanResult TakeName(Scanner& in, size_t begin, std::string_view close, std::string& name);
+bool IsNameByte(char byte);
 
-// These start after CallSyntax::start. The arguments must outlive the reader.
-std::unique_ptr<CallReader> NewObjectReader(const ToolTypes& tools);
-std::unique_ptr<CallReader> NewNameJsonReader(const CallSyntax& syntax, const ToolTypes& tools, size_t begin);
-std::unique_ptr<CallReader> NewNameTagsReader(const CallSyntax& syntax, const ToolTypes& tools, size_t begin);
+// Within an attempt: takes the bytes that are `plain`, or a longer name from `known`.
+template <typename Value, typename Plain>
+std::string_view TakeName(Scanner& in, const ByName<Value>& known, Plain plain) {
+  const size_t begin = in.position();
+  while (in.Peek().transform(plain).value_or(false)) in.TakeByte();
+  size_t end = in.position();
+  while (in.TakeByte()) {
+    const auto next = known.lower_bound(in.Since(begin));
+    if (next == known.end() || !next->first.starts_with(in.Since(begin))) break;
+    if (next->first == in.Since(begin)) end = in.position();
+  }
+  in.Seek(end);
+  return in.Since(begin);
+}
 
-// For a call whose name has been read and found among the offered ones.
-std::unique_ptr<CallReader> NewArgumentsReader(std::string name);
+// Whether an opener or a closer stands here that cannot be part of a JSON value.
+bool SeesCallMarker(Scanner& in, const CallSyntax& syntax);
+
+// Finds the end of one JSON value by its quotes and brackets alone.
+class JsonSkipper {
+ public:
+  // Takes what there is of the value. Fails before a call's marker outside strings.
+  ScanResult Advance(Scanner& in, const CallSyntax& syntax);
+
+  // The brackets that would complete what has been taken.
+  std::string missing() const { return {closers_.rbegin(), closers_.rend()}; }
+
+ private:
+  std::string closers_;
+  bool in_string_ = false;
+  bool escaped_ = false;
+};
+
+// Passes a JSON object on as the model writes it, with the brackets that it leaves out before a marker.
+ScanResult CopyArguments(JsonSkipper& skipper, Scanner& in, const CallSyntax& syntax,
+                         std::vector<Piece>& out);
 
 }  // namespace iskra

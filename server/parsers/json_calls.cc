@@ -8,22 +8,12 @@
 namespace iskra {
 namespace {
 
-ScanResult CopyArguments(JsonSkipper& skipper, Scanner& in, std::vector<Piece>& out) {
-  const size_t begin = in.position();
-  const ScanResult result = skipper.Advance(in);
-  AddPiece(PieceKind::kArguments, in.Since(begin), out);
-  return result;
-}
-
 // The members may come in any order, so arguments that precede the name wait for it.
 class ObjectReader final : public CallReader {
  public:
-  explicit ObjectReader(const ToolTypes& tools) : tools_(tools) {}
+  using CallReader::CallReader;
 
-  ScanResult Step(Scanner& in, std::vector<Piece>& out) override {
-    const ScanResult result = (this->*state_)(in, out);
-    return result == ScanResult::kFailed && begun() ? ScanResult::kDone : result;
-  }
+  ScanResult Step(Scanner& in, std::vector<Piece>& out) override { return (this->*state_)(in, out); }
 
  private:
   using State = ScanResult (ObjectReader::*)(Scanner&, std::vector<Piece>&);
@@ -34,70 +24,83 @@ class ObjectReader final : public CallReader {
     return ScanResult::kGoing;
   }
 
+  // The object does not go on as it should, which no longer matters once the arguments are there.
+  ScanResult BreakOff(const Scanner& in) const {
+    if (in.starved()) return ScanResult::kGoing;
+    return begun() ? ScanResult::kDone : ScanResult::kFailed;
+  }
+
   bool AtArguments() const { return key_ == "arguments" || key_ == "parameters"; }
 
   void BeginWith(std::string_view arguments, std::vector<Piece>& out) {
     Begin(name_, out);
     AddPiece(PieceKind::kArguments, arguments, out);
-    whole_ = true;
+  }
+
+  // After an opener the brace may be left out or repeated.
+  ScanResult BeforeObject(Scanner& in, std::vector<Piece>& /*out*/) {
+    if (!context_.opened) return in.Take("{") ? Enter(&ObjectReader::BeforeKey, in) : BreakOff(in);
+    in.SkipSpace();
+    in.TakeRepeated("{");
+    return in.starved() ? ScanResult::kGoing : Enter(&ObjectReader::BeforeKey, in);
   }
 
   ScanResult BeforeKey(Scanner& in, std::vector<Piece>& out) {
     in.SkipSpace();
-    if (in.Take("}")) {
-      if (!begun() && !name_.empty()) BeginWith("{}", out);
-      return begun() ? ScanResult::kDone : ScanResult::kFailed;
-    }
     if (in.Sees("\"")) return Enter(&ObjectReader::InKey, in);
-    return in.Take(",") || in.starved() ? ScanResult::kGoing : ScanResult::kFailed;
+    if (in.Take(",")) return ScanResult::kGoing;
+    // Without an opener, only its arguments tell a call from a record with a name.
+    const bool named = context_.opened && !begun() && !name_.empty();
+    if (named && in.Sees("{")) {
+      key_ = "arguments";
+      return Enter(&ObjectReader::BeforeValue, in);
+    }
+    if ((in.Take("}") || SeesCallMarker(in, syntax())) && named) BeginWith("{}", out);
+    return BreakOff(in);
   }
 
   ScanResult InKey(Scanner& in, std::vector<Piece>& /*out*/) {
-    if (skipper_.Advance(in) != ScanResult::kDone) return ScanResult::kGoing;
+    if (skipper_.Advance(in, syntax()) != ScanResult::kDone) return BreakOff(in);
     key_ = UnquoteJson(in.Since(begin_)).value_or("");
-    // Any other key shows early that an object in a plain answer is no call.
+    // Any other key shows that an object in a plain answer is no call.
     const bool expected = AtArguments() || key_ == "name" || key_ == "type" || key_ == "id";
-    return expected || begun() ? Enter(&ObjectReader::AfterKey, in) : ScanResult::kFailed;
-  }
-
-  ScanResult AfterKey(Scanner& in, std::vector<Piece>& /*out*/) {
-    in.SkipSpace();
-    if (in.Take(":")) return Enter(&ObjectReader::BeforeValue, in);
-    return in.starved() ? ScanResult::kGoing : ScanResult::kFailed;
+    const bool settled = begun() && (context_.opened || !context_.tentative);
+    return expected || settled ? Enter(&ObjectReader::BeforeValue, in) : ScanResult::kFailed;
   }
 
   ScanResult BeforeValue(Scanner& in, std::vector<Piece>& out) {
     in.SkipSpace();
+    in.TakeRepeated(":");
+    const bool streams = !begun() && !name_.empty() && AtArguments() && in.Sees("{");
     if (in.starved()) return ScanResult::kGoing;
-    if (begun() || name_.empty() || !AtArguments() || !in.Sees("{")) return Enter(&ObjectReader::InValue, in);
-    Begin(name_, out);
-    return Enter(&ObjectReader::InArguments, in);
+    if (streams) Begin(name_, out);
+    return Enter(streams ? &ObjectReader::InArguments : &ObjectReader::InValue, in);
   }
 
   ScanResult InArguments(Scanner& in, std::vector<Piece>& out) {
-    const ScanResult result = CopyArguments(skipper_, in, out);
-    whole_ = result != ScanResult::kGoing;
+    const ScanResult result = CopyArguments(skipper_, in, syntax(), out);
     return result == ScanResult::kDone ? Enter(&ObjectReader::BeforeKey, in) : result;
   }
 
   ScanResult InValue(Scanner& in, std::vector<Piece>& out) {
-    if (const ScanResult result = skipper_.Advance(in); result != ScanResult::kDone) return result;
+    if (skipper_.Advance(in, syntax()) != ScanResult::kDone) return BreakOff(in);
     if (begun()) return Enter(&ObjectReader::BeforeKey, in);
     const std::string_view value = absl::StripAsciiWhitespace(in.Since(begin_));
     if (key_ == "name") {
       name_ = UnquoteJson(value).value_or("");
-      if (!tools_.contains(name_)) return ScanResult::kFailed;
-    } else if (AtArguments() && value != "null") {
+      if (!MayCall(name_)) return ScanResult::kFailed;
+    } else if (AtArguments() && value != "null" && value != "\"\"") {
       // Some models copy the API's habit of wrapping the object in a string.
       arguments_ = UnquoteJson(value).value_or(std::string(value));
       if (!arguments_.starts_with('{')) return ScanResult::kFailed;
+    } else if (AtArguments()) {
+      arguments_ = "{}";
     }
     if (!name_.empty() && !arguments_.empty()) BeginWith(arguments_, out);
     return Enter(&ObjectReader::BeforeKey, in);
   }
 
-  const ToolTypes& tools_;
-  State state_ = &ObjectReader::BeforeKey;
+  State state_ = &ObjectReader::BeforeObject;
   size_t begin_ = 0;  // Of the key or value that is being read.
   JsonSkipper skipper_;
   std::string key_;
@@ -105,70 +108,44 @@ class ObjectReader final : public CallReader {
   std::string arguments_;
 };
 
-class ArgumentsReader : public CallReader {
+class NameJsonReader final : public CallReader {
  public:
-  explicit ArgumentsReader(std::string name) : name_(std::move(name)) {}
+  using CallReader::CallReader;
 
   ScanResult Step(Scanner& in, std::vector<Piece>& out) override {
-    if (!begun()) {
-      in.SkipSpace();
-      if (!in.Sees("{")) return in.starved() ? ScanResult::kGoing : ScanResult::kFailed;
-      Begin(name_, out);
-    }
-    return CopyArguments(skipper_, in, out) == ScanResult::kGoing ? ScanResult::kGoing : ScanResult::kDone;
+    if (begun()) return CopyArguments(skipper_, in, syntax(), out);
+    const std::string_view name = in.Attempt([&] { return TakeHeader(in); });
+    if (name.empty()) return in.starved() ? ScanResult::kGoing : ScanResult::kFailed;
+    Begin(name, out);
+    if (in.Sees("{")) return ScanResult::kGoing;
+    if (in.AtEnd()) return EndAtName(in, out);
+    AddPiece(PieceKind::kArguments, "{}", out);
+    return ScanResult::kDone;
   }
 
- protected:
-  std::string name_;
-
  private:
+  // Returns the name.
+  std::string_view TakeHeader(Scanner& in) const {
+    const std::string_view name = TakeName(in, context_.options.tools, IsNameByte);
+    if (!MayCall(name)) return {};
+    if (context_.opened) in.SkipSpace();
+    while (in.TakeRepeated("[CALL_ID]")) TakeName(in, ToolTypes(), IsNameByte);
+    const bool closed = in.TakeRepeated(syntax().name_close);
+    const bool bare = context_.opened && offered(name) && (in.AtEnd() || SeesCallMarker(in, syntax()));
+    return bare || ((closed || context_.opened) && in.Sees("{")) ? name : std::string_view();
+  }
+
   JsonSkipper skipper_;
-};
-
-class NameJsonReader final : public ArgumentsReader {
- public:
-  NameJsonReader(const CallSyntax& syntax, const ToolTypes& tools, size_t begin)
-      : ArgumentsReader(""), syntax_(syntax), tools_(tools), begin_(begin) {}
-
-  ScanResult Step(Scanner& in, std::vector<Piece>& out) override {
-    if (!name_.empty()) return ArgumentsReader::Step(in, out);
-    const ScanResult result = TakeName(in, begin_, syntax_.name_close, name_);
-    if (result != ScanResult::kDone) return result;
-    name_ = name_.substr(0, name_.find("[CALL_ID]"));
-    return tools_.contains(name_) ? ScanResult::kGoing : ScanResult::kFailed;
-  }
-
- private:
-  const CallSyntax& syntax_;
-  const ToolTypes& tools_;
-  size_t begin_;
 };
 
 }  // namespace
 
-ScanResult TakeName(Scanner& in, size_t begin, std::string_view close, std::string& name) {
-  while (in.position() - begin <= kMaxNameBytes) {
-    const std::string_view text = in.Since(begin);
-    if (in.Take(close)) {
-      name = absl::StripAsciiWhitespace(text);
-      return ScanResult::kDone;
-    }
-    if (!in.TakeByte()) return ScanResult::kGoing;
-  }
-  return ScanResult::kFailed;
+std::unique_ptr<CallReader> NewObjectReader(const CallContext& context) {
+  return std::make_unique<ObjectReader>(context);
 }
 
-std::unique_ptr<CallReader> NewObjectReader(const ToolTypes& tools) {
-  return std::make_unique<ObjectReader>(tools);
-}
-
-std::unique_ptr<CallReader> NewNameJsonReader(const CallSyntax& syntax, const ToolTypes& tools,
-                                              size_t begin) {
-  return std::make_unique<NameJsonReader>(syntax, tools, begin);
-}
-
-std::unique_ptr<CallReader> NewArgumentsReader(std::string name) {
-  return std::make_unique<ArgumentsReader>(std::move(name));
+std::unique_ptr<CallReader> NewNameJsonReader(const CallContext& context) {
+  return std::make_unique<NameJsonReader>(context);
 }
 
 }  // namespace iskra

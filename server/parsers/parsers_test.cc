@@ -18,6 +18,8 @@ constexpr std::string_view kMistralList = "[TOOL_CALLS]";
 constexpr std::string_view kMistralNamed = "[THINK] [TOOL_CALLS] [ARGS]";
 constexpr std::string_view kChannels = "<|channel|> <|message|>";
 constexpr std::string_view kDsml = "<think> ｜DSML｜ tool_calls>";
+constexpr std::string_view kGemma = "<|channel>thought <|tool_call>call:";
+constexpr std::string_view kGlm = "<think> <tool_call> <arg_key> <arg_value>";
 
 constexpr std::string_view kTools =
     R"([{"function": {"name": "now"}}, {"function": {"name": "f", "parameters": {
@@ -49,10 +51,9 @@ const std::vector<Case> kCases = {
     {kHermes, R"(<tool_call>{"arguments": {"n": 1}, "name": "f"}</tool_call> Done.)",
      R"(N[f]A[{"n": 1}]C[ Done.])"},
     {kHermes, R"(<tool_call>{"name": "f", "arguments": "{\"n\": 1}"}</tool_call>)", R"(N[f]A[{"n": 1}])"},
-    {kHermes, R"(<tool_call>{"name": "g", "arguments": {}}</tool_call>)",
-     R"(C[<tool_call>{"name": "g", "arguments": {}}</tool_call>])"},
+    {kHermes, R"(<tool_call>{"name": "g", "arguments": {}}</tool_call>)", "N[g]A[{}]"},
     {kHermes, "a <tool_call> b </tool_call>", "C[a <tool_call> b </tool_call>]"},
-    {kHermes, R"(<tool_call>{"name": "f", "arguments": {"n": 1</tool_call>)", R"(N[f]A[{"n": 1])"},
+    {kHermes, R"(<tool_call>{"name": "f", "arguments": {"n": 1</tool_call>)", R"(N[f]A[{"n": 1}])"},
     {kHermes, R"(<tool_call>{"name": "f", "arguments": {"s": "a)", R"(N[f]A[{"s": "a]cut)"},
     {kHermes, R"(<tool_call>{"name": "f)", R"(C[<tool_call>{"name": "f])"},
     {kXml,
@@ -66,7 +67,7 @@ const std::vector<Case> kCases = {
          "</tool_call>",
      R"(N[f]A[{"o":null,"o":"7","r":"7","e":"1","l":[1, 2],"n":"many","loop":7,"other":{},"s":""}])"},
     {kXml, "<tool_call>\n<function=f>\n<parameter=s>\nab", R"(N[f]A[{"s":"ab]cut)"},
-    {kXml, "<tool_call>\n<function=g>\n</function>", "C[<tool_call>\n<function=g>\n</function>]"},
+    {kXml, "<tool_call>\n<function=g>\n</function>", "N[g]A[{}]"},
     {kLlama,
      R"({"name": "f", "parameters": {"n": 1}}; {"type": "function", "name": "now", "parameters": {}})",
      R"(N[f]A[{"n": 1}]N[now]A[{}])"},
@@ -96,6 +97,56 @@ const std::vector<Case> kCases = {
      "<｜DSML｜parameter name=\"l\" string=\"false\">[1]</｜DSML｜parameter>\n</｜DSML｜invoke>\n"
      "<｜DSML｜invoke name=\"now\">\n\n</｜DSML｜invoke>\n</｜DSML｜tool_calls>",
      R"(R[hm]N[f]A[{"o":"null\n","l":[1]}]N[now]A[{}])", ReplyStart::kInThoughts},
+    {kGemma,
+     "<|channel>thought\nhm\n<channel|>So.<|tool_call>call:f{l:[1,None,{xml:lang:<|\"|>a,b<|\"|>},[]],r:7,"
+     "s:<|\"|>\"},n:<|\"|>}<tool_call|><|tool_call>call:now{}<tool_call|>",
+     R"(R[hm]C[So.]N[f]A[{"l":[1,null,{"xml:lang":"a,b"},[]],"r":"7","s":"\"},n:"}]N[now]A[{}])"},
+    {kGemma, R"(<|tool_call>call:f{"s": "a, b", r: x, y}<tool_call|>)", R"(N[f]A[{"s":"a, b","r":"x, y"}])"},
+    {kGemma, R"(<|tool_call>call:f{s:<|"|>int f() {})", R"(N[f]A[{"s":"int f() {}]cut)"},
+    {kGlm,
+     "hm</think>So<tool_call>f\n<arg_key>s</arg_key>\n<arg_value>\n1\n</arg_value>\n<arg_key>n</arg_key>"
+     "<arg_value>1</arg_value></tool_call><tool_call>now</tool_call>",
+     R"(R[hm]C[So]N[f]A[{"s":"\n1\n","n":1}]N[now]A[{}])", ReplyStart::kInThoughts},
+    {kGlm, "</think>now\nThe <tool_call>now tag", "C[now\nThe <tool_call>now tag]", ReplyStart::kInAnswer},
+
+    // Values that hold markers.
+    {kXml, "<function=f>\n" + Xml("s", "a</parameter><parameter=n>1") + "</function>",
+     R"(N[f]A[{"s":"a</parameter><parameter=n>1"}])"},
+    {kXml, "<function=f>\n" + Xml("s", Xml("n", "1") + "b") + "</function>",
+     R"(N[f]A[{"s":"<parameter=n>\n1\n</parameter>\nb"}])"},
+    {kXml, "<function=f>\n" + Xml("s", "a\n</parameter>\n</function>\n</tool_call>\nb") + "</function>",
+     R"(N[f]A[{"s":"a\n</parameter>\n</function>\n</tool_call>\nb"}])"},
+    {kXml, "<function=f>\n" + Xml("s", "a\n<parameter=x>\nb") + Xml("n", "1") + "</function>",
+     R"(N[f]A[{"s":"a\n<parameter=x>\nb","n":1}])"},
+    {kXml, "<function=f>\n<parameter=s>\n<parameter name=\"a\">1</parameter>\n</function>\n</tool_call>",
+     R"(N[f]A[{"s":"<parameter name=\"a\">1</parameter>"}])"},
+    {kXml, "<function=f>\n<parameter=s>\n<parameter name=\"a\">1</parameter>\n</function>\nb",
+     R"(N[f]A[{"s":"<parameter name=\"a\">1</parameter>\n</function>\nb]cut)"},
+
+    // Miscounted markers.
+    {kXml, "<function=f>\n<parameter=s>\na</parameter>\n<parameter=n>\n1</parameter>\n</function>\nDone.",
+     "N[f]A[{\"s\":\"a\",\"n\":1}]C[\nDone.]"},
+    {kXml,
+     "<function=f\n<parameter=s\na\n</function>\n</tool_call>\n<tool_call>\n<function=f>\n" + Xml("n", "1"),
+     R"(N[f]A[{"s":"a"}]N[f]A[{"n":1}])"},
+    {kXml,
+     "<function=f>\n" + Xml("s", "a") +
+         "</function>\n</tool_call>\nAnd:\n<tool_call><function=now></function>",
+     "N[f]A[{\"s\":\"a\"}]C[\nAnd:]N[now]A[{}]"},
+    {kXml, R"(<tool_call><function=f>{"n": 1}</function></tool_call>)", R"(N[f]A[{"n": 1}])"},
+    {kHermes, R"(<tool_call>{{"name": "f", "arguments": {"n": 1}}}<tool_call>)", R"(N[f]A[{"n": 1}])"},
+    {kHermes, R"({"name": "f", "arguments": {}})", R"(C[{"name": "f", "arguments": {}}])"},
+    {kChannels, "<|channel|>commentary?commentary?<|message|>a<|end|>b<|channel|>final c", "C[abc]"},
+    {kChannels, "<|channel|>analysis to=functions.f<|channel|>commentary code<|message|>{}", "N[f]A[{}]"},
+    {kChannels, "<|channel|>commentary to=apply_patch<|message|>*** a\n",
+     R"(N[apply_patch]A[{"input":"*** a\n"}])"},
+
+    // The part of a call that a text quotes does not swallow a real one.
+    {kXml,
+     "With <function=f><parameter=s> I can.\n<tool_call>\n<function=f>\n" + Xml("n", "1") + "</function>",
+     R"(R[With <function=f><parameter=s> I can.]N[f]A[{"n":1}])", ReplyStart::kInThoughts},
+    {kHermes, "Not <tool_call>{\"name\": \"f\", \"arguments\": {\"n\n<tool_call>{\"name\": \"now\"}",
+     R"(C[Not <tool_call>{"name": "f", "arguments": {"n]N[now]A[{}])"},
 };
 
 ParserOptions OptionsFor(const Case& test) {
@@ -104,7 +155,8 @@ ParserOptions OptionsFor(const Case& test) {
 }
 
 // Feeds `reply` in pieces that end at `cuts`.
-std::string Describe(const ParserOptions& options, std::string_view reply, std::vector<size_t> cuts = {}) {
+std::string Describe(const ParserOptions& options, std::string_view reply, std::vector<size_t> cuts = {},
+                     bool at_end_token = true) {
   ReplyParser parser(std::make_shared<ParserOptions>(options));
   std::vector<Piece> pieces;
   cuts.push_back(reply.size());
@@ -112,12 +164,12 @@ std::string Describe(const ParserOptions& options, std::string_view reply, std::
     parser.Feed(reply.substr(begin, end - begin), pieces);
     begin = end;
   }
-  parser.Finish(pieces);
+  parser.Finish(at_end_token, pieces);
   std::string text;
   for (const auto& [kind, part] : pieces) {
     absl::StrAppend(&text, std::string(1, "CRNA"[static_cast<int>(kind)]), "[", part, "]");
   }
-  return parser.in_call() ? text + "cut" : text;
+  return parser.cut_call() ? text + "cut" : text;
 }
 
 std::vector<size_t> EveryByte(std::string_view text) {
@@ -167,12 +219,41 @@ TEST(ReplyParser, StreamsArgumentsAndWholeCharacters) {
   EXPECT_EQ(pieces, (std::vector<Piece>{{PieceKind::kArguments, "é"}}));
 }
 
+TEST(ReplyParser, TextGoesOnStreamingAfterAQuotedCall) {
+  const std::string quoted =
+      "Not\n<tool_call>\n<function=f>\n" + Xml("s", "a") + "</function>\n</tool_call>\nbut";
+  ReplyParser parser(
+      std::make_shared<ParserOptions>(OptionsFor({.signs = kXml, .start = ReplyStart::kInThoughts})));
+  std::vector<Piece> pieces;
+  parser.Feed(quoted, pieces);
+  EXPECT_EQ(pieces, (std::vector<Piece>{{PieceKind::kReasoning, quoted}}));
+}
+
+TEST(ReplyParser, ALimitMakesNoDoubtfulCallWhole) {
+  const ParserOptions options = OptionsFor({kXml});
+  const auto cut = [&](std::string_view reply) {
+    return Describe(options, reply, {}, /*at_end_token=*/false);
+  };
+  EXPECT_EQ(cut("<function=f>\n<parameter=s>\na\n</function>"), R"(N[f]A[{"s":"a\n</function>]cut)");
+  EXPECT_EQ(cut("<function=f>\n" + Xml("s", "a")), R"(N[f]A[{"s":"a"]cut)");
+  EXPECT_EQ(cut("Use <function=now></function>"), "C[Use <function=now></function>]");
+}
+
+TEST(ReplyParser, AMaskedValueEndsAtTheFirstClosingMarker) {
+  ParserOptions options = OptionsFor({kXml});
+  options.masked = {"f"};
+  EXPECT_EQ(Describe(options, "<function=f>" + Xml("s", "a</parameter><parameter=n>1") + "</function>"),
+            R"(N[f]A[{"s":"a","n":1}])");
+}
+
 TEST(ReplyParser, HonoursItsOptions) {
   const std::string reply =
       R"(<think> a </think> b<tool_call>{"name":"f"}</tool_call><tool_call>{"name":"now"})";
   ParserOptions options = OptionsFor({kHermes});
   options.parallel_calls = false;
   EXPECT_EQ(Describe(options, reply), "R[a]C[b]N[f]A[{}]");
+  options.other_functions = false;
+  EXPECT_EQ(Describe(options, R"(<tool_call>{"name":"g"})"), R"(C[<tool_call>{"name":"g"}])");
   options.thoughts_in_content = true;
   EXPECT_EQ(Describe(options, reply), "R[a]C[<think> a </think> b]N[f]A[{}]");
   options.thoughts_as_reasoning = false;

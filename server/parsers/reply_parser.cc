@@ -1,34 +1,20 @@
 #include "server/parsers/reply_parser.h"
 
-#include <string>
+#include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
+#include "server/parsers/channels.h"
 
 namespace iskra {
-namespace {
-
-// gpt-oss: <|start|>assistant<|channel|>commentary to=functions.NAME <|constrain|>json<|message|>BODY<|end|>,
-// where the recipient may also precede the channel.
-constexpr std::string_view kHeaderEnd = "<|message|>";
-constexpr std::string_view kMessageEnd = "<|end|>";
-
-std::string Recipient(std::string_view header) {
-  constexpr std::string_view kPrefix = "to=functions.";
-  const size_t at = header.find(kPrefix);
-  if (at == std::string_view::npos) return "";
-  header.remove_prefix(at + kPrefix.size());
-  return std::string(header.substr(0, header.find_first_of(" \n<")));
-}
-
-}  // namespace
 
 ReplyParser::ReplyParser(std::shared_ptr<const ParserOptions> options) : options_(std::move(options)) {
-  if (options_->syntax.thoughts == nullptr || options_->start == ReplyStart::kInAnswer) return;
+  if (options_->syntax.thoughts == nullptr) return;
   if (options_->start == ReplyStart::kInThoughts) {
     EnterThoughts();
-  } else {
-    state_ = options_->syntax.has_channels() ? &ReplyParser::InHeader : &ReplyParser::BeforeThoughts;
+  } else if (!has_channels()) {
+    state_ = &ReplyParser::BeforeThoughts;
+  } else if (options_->start == ReplyStart::kBeforeThoughts) {
+    state_ = &ReplyParser::InHeader;
   }
 }
 
@@ -37,143 +23,177 @@ void ReplyParser::Feed(std::string_view bytes, std::vector<Piece>& out) {
   Run(out);
 }
 
-void ReplyParser::Finish(std::vector<Piece>& out) {
-  in_.End();
+void ReplyParser::Finish(bool at_end_token, std::vector<Piece>& out) {
+  in_.End(at_end_token);
   Run(out);
-  if (thinking() || done() || (call_ != nullptr && call_->begun())) return;
-  const std::string_view rest = in_.Since(released_);
-  if (state_ == &ReplyParser::InHeader && absl::StrContains(rest, "<|")) return;
-  if (!has_called_ || !absl::StripAsciiWhitespace(rest).empty()) AddPiece(PieceKind::kContent, rest, out);
 }
 
 void ReplyParser::Run(std::vector<Piece>& out) {
-  while (!in_.starved()) (this->*state_)(out);
-  Release(out);
+  while (state_ != nullptr && !in_.starved()) (this->*state_)(out);
+  if (state_ != nullptr) Release(out);
 }
 
 void ReplyParser::Release(std::vector<Piece>& out) {
-  const std::string_view text = in_.Slice(std::exchange(released_, certain_), certain_);
-  if (!thinking()) return AddPiece(PieceKind::kContent, text, out);
+  const size_t certain = candidate_ ? before_candidate_.certain : certain_;
+  const std::string_view text = in_.Slice(std::exchange(released_, certain), certain);
+  if (!thinking_) return AddPiece(PieceKind::kContent, text, out);
   if (options_->thoughts_as_reasoning) AddPiece(PieceKind::kReasoning, text, out);
-  const std::string_view marked = in_.Since(std::exchange(copied_, in_.position()));
-  if (options_->thoughts_in_content) AddPiece(PieceKind::kContent, marked, out);
+  const size_t read = candidate_ ? before_candidate_.position : in_.position();
+  if (options_->thoughts_in_content)
+    AddPiece(PieceKind::kContent, in_.Slice(std::exchange(copied_, read), read), out);
+}
+
+// What has been taken since the last release was markers.
+void ReplyParser::Enter(State state) {
+  state_ = state;
+  thinking_ = false;
+  markdown_ = {};
+  Drop();
 }
 
 void ReplyParser::EnterThoughts() {
-  state_ = &ReplyParser::InThoughts;
   copied_ = released_;
-  has_thought_ = false;
-  Drop();
+  Enter(&ReplyParser::StartingThoughts);
+  thinking_ = true;
 }
 
-void ReplyParser::EnterHeader() {
-  state_ = &ReplyParser::InHeader;
-  Drop();
+void ReplyParser::EnterCalls() {
+  Enter(&ReplyParser::InCalls);
+  run_ = std::make_unique<CallRun>(*options_, in_, /*tentative=*/false);
 }
 
-void ReplyParser::EnterCall() {
-  state_ = &ReplyParser::InCall;
-  if (calls().form == CallForm::kObject) {
-    call_ = NewObjectReader(options_->tools);
-  } else if (calls().form == CallForm::kNameJson) {
-    call_ = NewNameJsonReader(calls(), options_->tools, in_.position());
-  } else {
-    call_ = NewNameTagsReader(calls(), options_->tools, in_.position());
-  }
-}
-
-// What looked like the start of a call is content after all.
-void ReplyParser::Reject() {
-  state_ = &ReplyParser::InContent;
-  certain_ = in_.position();
-}
-
+// A closing marker here repeats the prompt's, or is all that is left of empty thoughts.
 void ReplyParser::BeforeThoughts(std::vector<Piece>& /*out*/) {
   in_.SkipSpace();
-  if (in_.Take(options_->syntax.thoughts->open)) return EnterThoughts();
-  if (!in_.starved()) state_ = &ReplyParser::InContent;
+  if (options_->start == ReplyStart::kBeforeThoughts && in_.Take(thoughts().open)) return EnterThoughts();
+  if (!options_->thoughts_in_content && in_.Take(thoughts().close)) return Enter(&ReplyParser::AfterThoughts);
+  if (in_.starved()) return;
+  in_.Seek(0);
+  state_ = &ReplyParser::InContent;
+}
+
+void ReplyParser::StartingThoughts(std::vector<Piece>& /*out*/) {
+  in_.SkipSpace();
+  in_.TakeRepeated(thoughts().open);
+  Drop();
+  if (!in_.starved()) state_ = &ReplyParser::InThoughts;
 }
 
 void ReplyParser::InThoughts(std::vector<Piece>& out) {
-  if (in_.Take(options_->syntax.thoughts->close)) {
-    Release(out);
-    if (options_->syntax.has_channels()) return EnterHeader();
-    state_ = options_->thoughts_in_content ? &ReplyParser::InContent : &ReplyParser::AfterThoughts;
-    Drop();
-  } else if (const std::optional<char> byte = in_.TakeByte()) {
-    if (!absl::ascii_isspace(*byte)) {
-      has_thought_ = true;
-      certain_ = in_.position();
-    } else if (!has_thought_) {
-      Drop();
-    }
-  }
+  if (!in_.Take(thoughts().close) && !SeesNextMessage()) return ReadText(out);
+  candidate_.reset();
+  Release(out);
+  if (has_channels()) return Enter(&ReplyParser::InHeader);
+  Enter(options_->thoughts_in_content ? &ReplyParser::InContent : &ReplyParser::AfterThoughts);
 }
 
 void ReplyParser::AfterThoughts(std::vector<Piece>& /*out*/) {
   in_.SkipSpace();
+  in_.TakeRepeated(thoughts().close);
   Drop();
   if (!in_.starved()) state_ = &ReplyParser::InContent;
 }
 
 void ReplyParser::InContent(std::vector<Piece>& out) {
-  if (options_->syntax.has_channels() && in_.Take(kMessageEnd)) {
-    Release(out);
-    EnterHeader();
-  } else if (finds_calls() && in_.TakeAny(calls().openers)) {
-    state_ = &ReplyParser::BeforeCall;
-  } else if (finds_calls() && !calls().needs_opener && in_.Take(calls().start)) {
-    EnterCall();
-  } else if (const std::optional<char> byte = in_.TakeByte()) {
-    if (!finds_calls() || !absl::ascii_isspace(*byte)) certain_ = in_.position();
-  }
-}
-
-void ReplyParser::BeforeCall(std::vector<Piece>& /*out*/) {
-  in_.SkipSpace();
-  if (in_.Take(calls().start)) return EnterCall();
-  if (!in_.starved()) Reject();
-}
-
-void ReplyParser::InCall(std::vector<Piece>& out) {
+  if (!SeesNextMessage()) return ReadText(out);
+  certain_ = in_.position();
   Release(out);
-  const ScanResult result = call_->Step(in_, out);
-  if (result == ScanResult::kGoing) return;
-  call_.reset();
-  if (result == ScanResult::kFailed) return Reject();
-  has_called_ = true;
-  Drop();
-  if (!options_->parallel_calls) {
-    state_ = &ReplyParser::Done;
-  } else {
-    state_ = options_->syntax.has_channels() ? &ReplyParser::InHeader : &ReplyParser::AfterCall;
-  }
+  Enter(&ReplyParser::InHeader);
 }
 
-void ReplyParser::AfterCall(std::vector<Piece>& /*out*/) {
-  in_.SkipSpace();
-  if (in_.TakeAny(calls().closers)) return Drop();
-  if (in_.Take(calls().start)) return EnterCall();
-  if (!in_.starved()) state_ = &ReplyParser::InContent;
+// The marker that ends a message may be left out. A call that follows without it is a candidate like any
+// other.
+bool ReplyParser::SeesNextMessage() {
+  if (!has_channels() || candidate_ || !in_.SeesAny(calls().openers)) return false;
+  const bool quoted = markdown_.place() >= TextPlace::kInCode;
+  return in_.Foresee([&] {
+    if (in_.TakeAny(calls().closers)) return !quoted || in_.AtEnd();
+    const MessageHeader header = AttemptMessageHeader(in_, *options_);
+    return !quoted && header.channel != MessageHeader::Channel::kUnnamed && header.recipient.empty();
+  });
 }
 
 void ReplyParser::InHeader(std::vector<Piece>& /*out*/) {
-  std::string header;
-  const ScanResult result = TakeName(in_, released_, kHeaderEnd, header);
-  if (result == ScanResult::kGoing) return;
-  if (result == ScanResult::kFailed) return Reject();
-  std::string recipient = Recipient(header);
-  if (options_->tools.contains(recipient)) {
-    call_ = NewArgumentsReader(std::move(recipient));
-    state_ = &ReplyParser::InCall;
-  } else if (absl::StrContains(header, "<|channel|>analysis")) {
-    return EnterThoughts();
+  const MessageHeader header = AttemptMessageHeader(in_, *options_);
+  if (in_.starved()) return;
+  if (header.calls) {
+    in_.Seek(released_);
+    EnterCalls();
+  } else if (header.channel == MessageHeader::Channel::kAnalysis) {
+    EnterThoughts();
   } else {
-    state_ = &ReplyParser::InContent;
+    Enter(&ReplyParser::InContent);
   }
-  Drop();
 }
 
-void ReplyParser::Done(std::vector<Piece>& /*out*/) { in_.TakeByte(); }
+void ReplyParser::InCalls(std::vector<Piece>& out) {
+  if (!run_->Advance(in_, out)) return;
+  has_called_ = true;
+  cut_call_ |= run_->cut();
+  in_.Seek(run_->end());
+  done_ = !options_->parallel_calls && !run_->cut();
+  Enter(done_ ? nullptr : has_channels() ? &ReplyParser::InHeader : &ReplyParser::InContent);
+  run_.reset();
+}
+
+void ReplyParser::ReadText(std::vector<Piece>& out) {
+  if (in_.AtEnd()) return candidate_ ? Settle(candidate_->Finish(in_.at_end_token()), out) : EndText(out);
+  const bool finds_calls = !options_->tools.empty();
+  if (finds_calls) WatchForCall();
+  const std::optional<char> byte = in_.TakeByte();
+  if (!byte) return;
+  markdown_.Read(*byte);
+  if (!absl::ascii_isspace(*byte) || (!finds_calls && !thinking_)) certain_ = in_.position();
+  if (!candidate_) return;
+  const bool quote_ends =
+      candidate_->quoted() && markdown_.closed_code() > before_candidate_.markdown.closed_code();
+  Settle(quote_ends ? Candidate::Verdict::kText : candidate_->Feed(*byte), out);
+}
+
+void ReplyParser::WatchForCall() {
+  const bool opened = in_.SeesAny(calls().openers);
+  const bool marked = opened || (calls().unopened == Unopened::kCall && in_.Sees(calls().start));
+  const bool bare = calls().unopened != Unopened::kCall && markdown_.line_is_blank() &&
+                    !absl::ascii_isspace(in_.Peek().value_or(' '));
+  if (in_.starved() || (!marked && !bare)) return;
+  const Progress progress{.position = in_.position(), .certain = certain_, .markdown = markdown_};
+  if (candidate_) {
+    if (opened && !before_swallowed_) before_swallowed_ = progress;
+    return;
+  }
+  const TextPlace place = markdown_.place();
+  if (!marked && place > TextPlace::kLineStart) return;
+  if (!options_->calls_after_text && (thinking_ || place != TextPlace::kFirst)) return;
+  candidate_ = std::make_unique<Candidate>(*options_, place, marked, thinking_);
+  before_candidate_ = progress;
+  before_swallowed_.reset();
+}
+
+void ReplyParser::Settle(Candidate::Verdict verdict, std::vector<Piece>& out) {
+  using enum Candidate::Verdict;
+  if (verdict == kOpen) return;
+  if (verdict == kBegun || verdict == kEnding) Release(out);
+  const std::unique_ptr<Candidate> candidate = std::move(candidate_);
+  if (verdict == kBegun) {
+    in_.Seek(before_candidate_.position);
+    EnterCalls();
+  } else if (verdict == kEnding) {
+    const std::vector<Piece>& pieces = candidate->pieces();
+    const size_t count = options_->parallel_calls ? pieces.size() : std::min<size_t>(pieces.size(), 2);
+    out.insert(out.end(), pieces.begin(), pieces.begin() + static_cast<ptrdiff_t>(count));
+    cut_call_ |= candidate->cut();
+    state_ = nullptr;
+  } else if (verdict == kBroken && before_swallowed_ && in_.may_reread()) {
+    in_.Reread(before_swallowed_->position);
+    certain_ = before_swallowed_->certain;
+    markdown_ = before_swallowed_->markdown;
+  }
+}
+
+void ReplyParser::EndText(std::vector<Piece>& out) {
+  if (!thinking_ && !has_called_) certain_ = in_.position();
+  Release(out);
+  state_ = nullptr;
+}
 
 }  // namespace iskra

@@ -2,78 +2,89 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include "server/parsers/call_reader.h"
+#include "server/parsers/candidate.h"
+#include "server/parsers/parser_options.h"
 
 namespace iskra {
 
-struct ParserOptions {
-  ReplySyntax syntax;
-  ReplyStart start = ReplyStart::kBeforeThoughts;
-  ToolTypes tools;  // A call of any other function is content.
-  bool parallel_calls = true;
-  bool thoughts_as_reasoning = true;
-  bool thoughts_in_content = false;  // With their markers.
-};
-
-// The pieces, joined, do not depend on how the text is cut, and each byte is read once. Whitespace around
-// thoughts and calls is dropped.
+// The pieces, joined, do not depend on how the text is cut, and the time is linear in the text. Whitespace
+// around thoughts and calls is dropped.
 class ReplyParser {
  public:
   explicit ReplyParser(std::shared_ptr<const ParserOptions> options);
 
-  // Each appends what has become certain.
+  // Each appends what has become certain. `at_end_token` says that the model ended the reply, and not a
+  // limit.
   void Feed(std::string_view bytes, std::vector<Piece>& out);
-  void Finish(std::vector<Piece>& out);
+  void Finish(bool at_end_token, std::vector<Piece>& out);
 
-  bool thinking() const { return state_ == &ReplyParser::InThoughts; }
+  bool thinking() const { return thinking_; }
 
   // The one allowed call is complete, and the rest of the text is ignored.
-  bool done() const { return state_ == &ReplyParser::Done; }
+  bool done() const { return done_; }
 
-  // The text so far ends inside a call's arguments.
-  bool in_call() const { return call_ != nullptr && call_->begun() && !call_->whole(); }
+  // A call lacks some of its arguments.
+  bool cut_call() const { return cut_call_; }
 
  private:
   using State = void (ReplyParser::*)(std::vector<Piece>&);
 
+  // How far the text has been read as content or reasoning.
+  struct Progress {
+    size_t position = 0;
+    size_t certain = 0;
+    Markdown markdown;
+  };
+
   // The states. Each takes some text, changes state or starves the scanner.
   void BeforeThoughts(std::vector<Piece>& out);
+  void StartingThoughts(std::vector<Piece>& out);
   void InThoughts(std::vector<Piece>& out);
   void AfterThoughts(std::vector<Piece>& out);
   void InContent(std::vector<Piece>& out);
-  void BeforeCall(std::vector<Piece>& out);
-  void InCall(std::vector<Piece>& out);
-  void AfterCall(std::vector<Piece>& out);
   void InHeader(std::vector<Piece>& out);
-  void Done(std::vector<Piece>& out);
+  void InCalls(std::vector<Piece>& out);
 
   void Run(std::vector<Piece>& out);
   void Release(std::vector<Piece>& out);
   void Drop() { released_ = certain_ = in_.position(); }
+  void Enter(State state);
   void EnterThoughts();
-  void EnterHeader();
-  void EnterCall();
-  void Reject();
+  void EnterCalls();
+  bool SeesNextMessage();
 
-  bool finds_calls() const { return !options_->tools.empty() && !options_->syntax.has_channels(); }
+  void ReadText(std::vector<Piece>& out);
+  void WatchForCall();
+  void Settle(Candidate::Verdict verdict, std::vector<Piece>& out);
+  void EndText(std::vector<Piece>& out);
+
+  const ThoughtSyntax& thoughts() const { return *options_->syntax.thoughts; }
   const CallSyntax& calls() const { return *options_->syntax.calls; }
+  bool has_channels() const { return options_->syntax.has_channels(); }
 
   std::shared_ptr<const ParserOptions> options_;
   Scanner in_;
-  State state_ = &ReplyParser::InContent;
-  std::unique_ptr<CallReader> call_;
+  State state_ = &ReplyParser::InContent;  // Null once nothing more is read.
+  bool thinking_ = false;
   bool has_called_ = false;
+  bool cut_call_ = false;
+  bool done_ = false;
 
-  // The text from released_ to certain_ is content or reasoning that has yet to go out. What has been taken
-  // after certain_ is whitespace or may be part of a call.
+  Markdown markdown_;
+  std::unique_ptr<CallRun> run_;
+  std::unique_ptr<Candidate> candidate_;
+  Progress before_candidate_;
+  std::optional<Progress> before_swallowed_;  // The first opener within the candidate.
+
+  // The text from released_ to certain_ is content or reasoning that has yet to go out, as far as it precedes
+  // the candidate. What has been taken after certain_ is whitespace.
   size_t released_ = 0;
   size_t certain_ = 0;
   size_t copied_ = 0;  // With thoughts_in_content: the end of the thoughts that have gone out as content.
-  bool has_thought_ = false;
 };
 
 }  // namespace iskra

@@ -21,18 +21,24 @@ void Scanner::Append(std::string_view bytes) {
   starved_ = false;
 }
 
-void Scanner::End() {
+void Scanner::End(bool at_end_token) {
   visible_ = text_.size();
   ended_ = true;
+  at_end_token_ = at_end_token;
   starved_ = false;
 }
 
 bool Scanner::Sees(std::string_view marker) {
-  if (starved_) return false;
-  const std::string_view rest = Slice(position_, visible_);
+  if (starved_ || marker.empty()) return false;
+  if (position_ < visible_ && text_[position_] != marker.front()) return false;
+  const std::string_view rest = Slice(position_, std::min(visible_, horizon_));
   if (rest.starts_with(marker)) return true;
-  starved_ = rest.empty() || (!ended_ && marker.starts_with(rest));
+  starved_ = !ended_ && visible_ < horizon_ && marker.starts_with(rest);
   return false;
+}
+
+bool Scanner::SeesAny(std::span<const std::string_view> markers) {
+  return std::ranges::any_of(markers, [&](std::string_view marker) { return Sees(marker); });
 }
 
 bool Scanner::Take(std::string_view marker) {
@@ -45,9 +51,15 @@ bool Scanner::TakeAny(std::span<const std::string_view> markers) {
   return std::ranges::any_of(markers, [&](std::string_view marker) { return Take(marker); });
 }
 
+bool Scanner::TakeRepeated(std::string_view marker) {
+  const size_t begin = position_;
+  while (Take(marker)) SkipSpace();
+  return position_ > begin;
+}
+
 std::optional<char> Scanner::Peek() {
-  starved_ = starved_ || position_ == visible_;
-  return starved_ ? std::nullopt : std::optional(text_[position_]);
+  if (AtEnd() || starved_ || position_ == horizon_) return std::nullopt;
+  return text_[position_];
 }
 
 std::optional<char> Scanner::TakeByte() {
@@ -60,29 +72,16 @@ void Scanner::SkipSpace() {
   while (absl::ascii_isspace(Peek().value_or(0))) ++position_;
 }
 
-ScanResult JsonSkipper::Advance(Scanner& in) {
-  for (; const std::optional<char> byte = in.Peek(); in.TakeByte()) {
-    const bool closes = *byte == '}' || *byte == ']';
-    if (in_string_) {
-      in_string_ = escaped_ || *byte != '"';
-      escaped_ = !escaped_ && *byte == '\\';
-      if (in_string_) continue;
-    } else if (*byte == '<') {
-      return ScanResult::kFailed;
-    } else if (depth_ == 0 && (closes || *byte == ',')) {
-      return ScanResult::kDone;  // A number or a word ends before this.
-    } else if (closes) {
-      --depth_;
-    } else {
-      in_string_ = *byte == '"';
-      depth_ += *byte == '{' || *byte == '[';
-      continue;
-    }
-    if (depth_ > 0) continue;
-    in.TakeByte();
-    return ScanResult::kDone;
-  }
-  return ScanResult::kGoing;
+bool Scanner::AtEnd() {
+  if (starved_ || position_ < visible_ || position_ == horizon_) return false;
+  starved_ = !ended_;
+  return ended_;
+}
+
+void Scanner::Reread(size_t position) {
+  farthest_ = std::max(farthest_, position_);
+  reread_ += position_ - position;
+  position_ = position;
 }
 
 }  // namespace iskra

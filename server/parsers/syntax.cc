@@ -3,19 +3,21 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/strings/match.h"
-
 namespace iskra {
 namespace {
 
 constexpr ThoughtSyntax kAnalysisChannel = {"<|channel|>analysis<|message|>", "<|end|>",
                                             "<|start|>assistant"};
+constexpr ThoughtSyntax kThoughtChannel = {"<|channel>thought", "<channel|>"};
 constexpr ThoughtSyntax kMistralThink = {"[THINK]", "[/THINK]"};
 constexpr ThoughtSyntax kThink = {"<think>", "</think>"};
 
 const CallSyntax kGptOss = {
     .signs = {"<|channel|>", "<|message|>"},
     .form = CallForm::kChannels,
+    .openers = {"<|start|>", "<|channel|>", "<|end|>"},
+    .closers = {"<|end|>"},
+    .unopened = Unopened::kCall,
     .spelling = {.before_name = "<|channel|>commentary to=functions.",
                  .after_name = " <|constrain|>json<|message|>",
                  .parallel = false},
@@ -28,8 +30,9 @@ const CallSyntax kDeepSeekV4 = {
     .openers = {"<｜DSML｜tool_calls>"},
     .closers = {"</｜DSML｜tool_calls>"},
     .start = "<｜DSML｜invoke name=\"",
+    .unopened = Unopened::kCall,
     .name_close = "\">",
-    .tags = {"<｜DSML｜parameter name=\"", "\">", "</｜DSML｜parameter>", "</｜DSML｜invoke>"},
+    .tags = {"<｜DSML｜parameter name=\"", "\">", "", "</｜DSML｜parameter>", "</｜DSML｜invoke>"},
     .spelling = {.open = "<｜DSML｜tool_calls>\n",
                  .before_name = "<｜DSML｜invoke name=\"",
                  .after_name = "\">\n",
@@ -44,14 +47,35 @@ const CallSyntax kQwenXml = {
     .openers = {"<tool_call>"},
     .closers = {"</tool_call>"},
     .start = "<function=",
-    .needs_opener = false,
+    .unopened = Unopened::kCall,
     .name_close = ">",
-    .tags = {"<parameter=", ">", "</parameter>", "</function>", true},
+    .tags = {"<parameter=", ">", "", "</parameter>", "</function>", true},
     .spelling = {.before_name = "<tool_call>\n<function=",
                  .after_name = ">\n",
                  .after_arguments = "</function>\n</tool_call>",
                  .separator = "\n",
                  .schema_style = "qwen_xml"},
+};
+
+const CallSyntax kGlm = {
+    .signs = {"<tool_call>", "<arg_key>", "<arg_value>"},
+    .form = CallForm::kNameTags,
+    .openers = {"<tool_call>"},
+    .closers = {"</tool_call>"},
+    .tags = {"<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"},
+    .spelling = {.before_name = "<tool_call>", .after_arguments = "</tool_call>", .schema_style = "glm_xml"},
+};
+
+const CallSyntax kGemma4 = {
+    .signs = {"<|tool_call>", "call:"},
+    .form = CallForm::kNameLiteral,
+    .openers = {"<|tool_call>"},
+    .closers = {"<tool_call|>"},
+    .start = "call:",
+    .tags = {.value_open = "<|\"|>", .value_close = "<|\"|>"},
+    .spelling = {.before_name = "<|tool_call>call:",
+                 .after_arguments = "<tool_call|>",
+                 .schema_style = "gemma"},
 };
 
 const CallSyntax kHermes = {
@@ -68,16 +92,18 @@ const CallSyntax kHermes = {
 const CallSyntax kMistralNamed = {
     .signs = {"[TOOL_CALLS]", "[ARGS]"},
     .form = CallForm::kNameJson,
-    .start = "[TOOL_CALLS]",
-    .needs_opener = false,
+    .openers = {"[TOOL_CALLS]"},
+    .unopened = Unopened::kLeading,
     .name_close = "[ARGS]",
     .spelling = {.before_name = "[TOOL_CALLS]", .after_name = "[ARGS]"},
 };
 
 const CallSyntax kMistralList = {
     .signs = {"[TOOL_CALLS]"},
-    .openers = {"[TOOL_CALLS][", "[TOOL_CALLS] [", "[TOOL_CALLS]"},
-    .closers = {",", "]"},
+    .openers = {"[TOOL_CALLS]"},
+    .list_open = "[",
+    .separators = {","},
+    .closers = {"]"},
     .start = "{",
     .spelling = {.open = "[TOOL_CALLS][",
                  .before_name = "{\"name\": \"",
@@ -90,9 +116,9 @@ const CallSyntax kMistralList = {
 const CallSyntax kLlama3 = {
     .signs = {"<|start_header_id|>", "\"parameters\""},
     .openers = {"<|python_tag|>"},
-    .closers = {";", ","},
+    .separators = {";", ","},
     .start = "{",
-    .needs_opener = false,
+    .unopened = Unopened::kLeading,
     .spelling = {.before_name = "{\"name\": \"",
                  .after_name = "\", \"parameters\": ",
                  .after_arguments = "}",
@@ -100,25 +126,34 @@ const CallSyntax kLlama3 = {
 };
 
 // Where the signs of two syntaxes overlap, the more particular one is first.
-constexpr std::array kCalls = {&kGptOss,       &kDeepSeekV4,  &kQwenXml, &kHermes,
-                               &kMistralNamed, &kMistralList, &kLlama3};
+constexpr std::array kCalls = {&kGptOss, &kDeepSeekV4,   &kQwenXml,     &kGlm,   &kGemma4,
+                               &kHermes, &kMistralNamed, &kMistralList, &kLlama3};
 
 constexpr auto kSyntaxTokens = std::to_array<std::string_view>(
-    {"<think>", "</think>", "<tool_call>", "</tool_call>", "<|python_tag|>", "[TOOL_CALLS]", "[CALL_ID]",
-     "[ARGS]", "[THINK]", "[/THINK]", "<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>",
-     "｜DSML｜"});
+    {"<think>",      "</think>",     "<tool_call>",   "</tool_call>", "<|python_tag|>",
+     "[TOOL_CALLS]", "[CALL_ID]",    "[ARGS]",        "[THINK]",      "[/THINK]",
+     "<|start|>",    "<|channel|>",  "<|constrain|>", "<|message|>",  "<|end|>",
+     "｜DSML｜",     "<arg_key>",    "</arg_key>",    "<arg_value>",  "</arg_value>",
+     "<|tool_call>", "<tool_call|>", "<|\"|>",        "<|channel>",   "<channel|>"});
 
 }  // namespace
 
-ReplySyntax RecogniseSyntax(std::string_view template_source) {
-  const auto holds = [&](std::string_view sign) { return absl::StrContains(template_source, sign); };
-  ReplySyntax syntax;
+std::vector<const CallSyntax*> CallSyntaxesIn(std::string_view template_source) {
+  const auto holds = [&](std::string_view sign) { return template_source.contains(sign); };
+  std::vector<const CallSyntax*> found;
   for (const CallSyntax* calls : kCalls) {
-    if (syntax.calls == nullptr && std::ranges::all_of(calls->signs, holds)) syntax.calls = calls;
+    if (std::ranges::all_of(calls->signs, holds)) found.push_back(calls);
   }
+  return found;
+}
+
+ReplySyntax RecogniseSyntax(std::string_view template_source) {
+  const std::vector<const CallSyntax*> calls = CallSyntaxesIn(template_source);
+  ReplySyntax syntax{.calls = calls.empty() ? nullptr : calls.front()};
   if (syntax.has_channels()) syntax.thoughts = &kAnalysisChannel;
-  for (const ThoughtSyntax* thoughts : {&kMistralThink, &kThink}) {
-    if (syntax.thoughts == nullptr && (holds(thoughts->open) || holds(thoughts->close))) {
+  for (const ThoughtSyntax* thoughts : {&kThoughtChannel, &kMistralThink, &kThink}) {
+    if (syntax.thoughts == nullptr &&
+        (template_source.contains(thoughts->open) || template_source.contains(thoughts->close))) {
       syntax.thoughts = thoughts;
     }
   }

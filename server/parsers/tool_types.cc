@@ -1,128 +1,146 @@
 #include "server/parsers/tool_types.h"
 
-#include <utility>
+#include <pcre2.h>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include <algorithm>
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "absl/container/flat_hash_set.h"
 #include "nlohmann/json.hpp"
+#include "server/parsers/schema_types.h"
 
 namespace iskra {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Schema = SchemaTypes::Schema;
 
-// For one parameter. References may form cycles, and may double at each level.
-constexpr int kMaxSubschemas = 256;
+// A request's patterns are tried on every key that a model writes.
+constexpr size_t kMaxKeyPatterns = 32;
+constexpr size_t kMaxKeyPatternBytes = 1024;
+constexpr std::string_view kMatchLimit = "(*LIMIT_MATCH=10000)";
 
-// Null if there is none.
-const Json& Member(const Json& object, std::string_view key) {
-  static const Json kNone;
-  const auto member = object.find(key);
-  return member == object.end() ? kNone : *member;
+bool KeyMatches(std::string_view pattern, std::string_view key) {
+  const std::string source = std::string(kMatchLimit).append(pattern);
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  const std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code(
+      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(), PCRE2_UTF, &error, &offset,
+                    nullptr),
+      pcre2_code_free);
+  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  return code != nullptr && pcre2_match(code.get(), reinterpret_cast<PCRE2_SPTR>(key.data()), key.size(), 0,
+                                        0, match.get(), nullptr) >= 0;
 }
 
-const Json& Resolve(const Json& reference, const Json& root) {
-  std::string_view path = reference.get_ref<const std::string&>();
-  absl::ConsumePrefix(&path, "#");
-  const Json* target = &root;
-  for (const std::string_view key : absl::StrSplit(path, '/', absl::SkipEmpty()))
-    target = &Member(*target, key);
-  return *target;
-}
+// Of two sets that both apply. If they contradict each other, the first counts.
+uint8_t BothTypes(uint8_t first, uint8_t second) { return (first & second) != 0 ? first & second : first; }
 
-uint8_t TypeNamed(std::string_view name) {
-  if (name == "string") return kJsonString;
-  if (name == "number" || name == "integer") return kJsonNumber;
-  if (name == "boolean") return kJsonBoolean;
-  if (name == "null") return kJsonNull;
-  if (name == "array") return kJsonArray;
-  return name == "object" ? kJsonObject : kJsonAny;
-}
+// Gathers the parameters from every part that speaks of the arguments as a whole.
+class ParameterFinder {
+ public:
+  explicit ParameterFinder(const Schema& root) : types_(root), open_(1, {&root, std::nullopt}) {}
 
-uint8_t TypesOf(const Json& schema, const Json& root, int& budget) {
-  if (--budget < 0) return kJsonAny;
-  if (const Json& reference = Member(schema, "$ref"); reference.is_string()) {
-    return TypesOf(Resolve(reference, root), root, budget);
+  ParameterTypes Run() && {
+    // The parts that always hold come first, so that one which a branch shares still counts as such.
+    while (!open_.empty()) {
+      const auto [part, branch] = open_.front();
+      open_.pop_front();
+      if (!part->is_object() || !visited_.insert(part).second) continue;
+      AddParameters(*part, branch);
+      for (const Schema* inner : types_.Conjuncts(*part)) open_.emplace_front(inner, branch);
+      for (const char* keyword : {"anyOf", "oneOf", "dependentSchemas", "dependencies"}) {
+        for (const Schema& option : Member(*part, keyword)) AddBranch(option);
+      }
+      if (!part->contains("if")) continue;
+      AddListed(Member(*part, "if"), AddBranch(Member(*part, "then")));
+      AddBranch(Member(*part, "else"));
+    }
+    if (others_ != 0) found_.others = others_;
+    return std::move(found_);
   }
-  uint8_t types = 0;
-  if (schema.contains("const")) return kJsonListed | TypeNamed(schema["const"].type_name());
-  for (const Json& value : Member(schema, "enum")) types |= kJsonListed | TypeNamed(value.type_name());
-  if (types != 0) return types;
-  // Iterating over a string gives that string.
-  for (const Json& name : Member(schema, "type"))
-    types |= TypeNamed(name.is_string() ? name.get<std::string>() : "");
-  if (types != 0) return types;
-  bool free_text = false;
-  for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
-    for (const Json& option : Member(schema, keyword)) {
-      const uint8_t of_option = TypesOf(option, root, budget);
-      free_text |= (of_option & (kJsonString | kJsonListed)) == kJsonString;
-      types |= of_option;
+
+ private:
+  static constexpr auto& Member = SchemaTypes::Member;
+
+  size_t AddBranch(const Schema& option) {
+    open_.emplace_back(&option, found_.branches.size());
+    found_.branches.emplace_back();
+    return found_.branches.size() - 1;
+  }
+
+  void AddListed(const Schema& part, size_t branch) {
+    for (const auto& [key, schema] : Member(part, "properties").items()) {
+      const auto add = [&](const Schema& value) {
+        if (value.is_structured()) return;
+        found_.branches[branch][key].insert(value.is_string() ? value.get<std::string>() : value.dump());
+      };
+      if (schema.contains("const")) add(schema["const"]);
+      std::ranges::for_each(Member(schema, "enum"), add);
     }
   }
-  if (types == 0) return kJsonAny;
-  return free_text ? types & kJsonAny : types;
-}
 
-uint8_t TypeStartingWith(char first) {
-  switch (first) {
-    case '"':
-      return kJsonString;
-    case 't':
-    case 'f':
-      return kJsonBoolean;
-    case 'n':
-      return kJsonNull;
-    case '[':
-      return kJsonArray;
-    case '{':
-      return kJsonObject;
-    default:
-      return kJsonNumber;
+  void AddParameters(const Schema& part, std::optional<size_t> branch) {
+    if (branch) AddListed(part, *branch);
+    for (const auto& [key, schema] : Member(part, "properties").items()) {
+      ParameterTypes::Parameter& parameter = found_.named[key];
+      const uint8_t types = types_.Of(schema);
+      if (!branch) {
+        parameter.always = BothTypes(parameter.always, types);
+      } else if (types != kJsonAny) {
+        parameter.in_branches.emplace_back(*branch, types);
+      }
+    }
+    for (const auto& [pattern, schema] : Member(part, "patternProperties").items()) {
+      if (found_.patterns.size() == kMaxKeyPatterns || pattern.size() > kMaxKeyPatternBytes) continue;
+      found_.patterns.emplace_back(pattern, types_.Of(schema));
+    }
+    for (const char* keyword : {"additionalProperties", "unevaluatedProperties"}) {
+      if (const Schema& schema = Member(part, keyword); schema.is_object()) others_ |= types_.Of(schema);
+    }
   }
-}
+
+  SchemaTypes types_;
+  std::deque<std::pair<const Schema*, std::optional<size_t>>> open_;
+  absl::flat_hash_set<const Schema*> visited_;
+  ParameterTypes found_;
+  uint8_t others_ = 0;
+};
 
 }  // namespace
 
-ToolTypes ReadToolTypes(const Json& tools) {
-  ToolTypes result;
-  for (const Json& tool : tools) {
-    const Json& function = Member(tool, "function");
-    const Json& name = Member(function, "name");
-    ParameterTypes& parameters = result[name.is_string() ? name.get<std::string>() : ""];
-    const Json& root = Member(function, "parameters");
-    const Json& reference = Member(root, "$ref");
-    for (const auto& [key, schema] :
-         Member(reference.is_string() ? Resolve(reference, root) : root, "properties").items()) {
-      int budget = kMaxSubschemas;
-      parameters[key] = TypesOf(schema, root, budget);
+uint8_t ParameterTypes::Of(std::string_view key, const ByName<std::string>& given) const {
+  std::optional<uint8_t> types;
+  if (const auto parameter = named.find(key); parameter != named.end()) {
+    uint8_t in_any = 0;
+    uint8_t in_fitting = 0;
+    for (const auto& [branch, allowed] : parameter->second.in_branches) {
+      const bool fits = std::ranges::all_of(given, [&](const auto& earlier) {
+        const auto listed = branches[branch].find(earlier.first);
+        return listed == branches[branch].end() || listed->second.contains(earlier.second);
+      });
+      in_any |= allowed;
+      if (fits) in_fitting |= allowed;
     }
+    types = BothTypes(parameter->second.always, in_fitting != 0 ? in_fitting : in_any);
+  }
+  for (const auto& [pattern, allowed] : patterns) {
+    if (KeyMatches(pattern, key)) types = BothTypes(types.value_or(kJsonAny), allowed);
+  }
+  return types.value_or(others);
+}
+
+ToolTypes ReadToolTypes(const Schema& tools) {
+  ToolTypes result;
+  for (const Schema& tool : tools) {
+    const Schema& function = SchemaTypes::Member(tool, "function");
+    const Schema& name = SchemaTypes::Member(function, "name");
+    result[name.is_string() ? name.get<std::string>() : ""] =
+        ParameterFinder(SchemaTypes::Member(function, "parameters")).Run();
   }
   return result;
-}
-
-std::string TypedValue(std::string_view text, uint8_t types) {
-  const std::string_view trimmed = absl::StripAsciiWhitespace(text);
-  std::string_view json = trimmed;
-  for (const auto& [python, spelling] : {std::pair("True", "true"), {"False", "false"}, {"None", "null"}}) {
-    if (json == python) json = spelling;
-  }
-  // Quotes around a string are part of it.
-  if (Json::accept(json) && (TypeStartingWith(json[0]) & types & ~kJsonString) != 0) return std::string(json);
-  return absl::StrCat("\"", EscapeJson((types & kJsonListed) != 0 ? trimmed : text), "\"");
-}
-
-std::string EscapeJson(std::string_view text) {
-  const std::string quoted = Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
-std::optional<std::string> UnquoteJson(std::string_view json) {
-  if (!json.starts_with('"')) return std::nullopt;
-  const Json value = Json::parse(json, nullptr, /*allow_exceptions=*/false);
-  return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
 }
 
 }  // namespace iskra

@@ -4,40 +4,40 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "nlohmann/json_fwd.hpp"
+#include "server/parsers/json_text.h"
 
 namespace iskra {
 
-// A set of these. Integers count as numbers.
-enum JsonType : uint8_t {
-  kJsonString = 1,
-  kJsonNumber = 2,
-  kJsonBoolean = 4,
-  kJsonNull = 8,
-  kJsonArray = 16,
-  kJsonObject = 32,
-  kJsonAny = 63,
-  kJsonListed = 64,  // From `enum` or `const`, so that whitespace around it is no part of the value.
+template <typename Value>
+using ByName = std::map<std::string, Value, std::less<>>;
+
+struct ParameterTypes {
+  struct Parameter {
+    uint8_t always = kJsonAny;
+    std::vector<std::pair<size_t, uint8_t>> in_branches;  // With the index of each.
+  };
+
+  // `given` has the text of the call's earlier parameters, which may rule out some branches.
+  uint8_t Of(std::string_view key, const ByName<std::string>& given) const;
+
+  ByName<Parameter> named;
+  // For each alternative of the whole schema, the parameters that it allows only certain texts, and those.
+  std::vector<ByName<std::set<std::string, std::less<>>>> branches;
+  std::vector<std::pair<std::string, uint8_t>> patterns;
+  uint8_t others = kJsonAny;
 };
 
-using ParameterTypes = std::map<std::string, uint8_t, std::less<>>;
-using ToolTypes = std::map<std::string, ParameterTypes, std::less<>>;
+using ToolTypes = ByName<ParameterTypes>;
 
 // `tools` is a list of {function: {name, parameters}}. Any schema will do, and a missing name reads as empty.
+// Takes time linear in the size of `tools`.
 ToolTypes ReadToolTypes(const nlohmann::ordered_json& tools);
-
-// The JSON for a value that a model wrote without quotes: itself if it is JSON of one of `types`, also in
-// Python's spelling of True, False and None, and else a string.
-std::string TypedValue(std::string_view text, uint8_t types);
-
-// The inside of a JSON string. Bytes that are not UTF-8 become U+FFFD.
-std::string EscapeJson(std::string_view text);
-
-// Nothing unless `json` is a JSON string.
-std::optional<std::string> UnquoteJson(std::string_view json);
 
 }  // namespace iskra

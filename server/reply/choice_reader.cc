@@ -33,9 +33,9 @@ void ChoiceReader::Feed(std::string_view bytes, std::optional<TokenScores> score
   Send(pieces, std::move(scores), events);
 }
 
-void ChoiceReader::Finish(std::vector<ReplyEvent>& events) {
+void ChoiceReader::Finish(bool at_end_token, std::vector<ReplyEvent>& events) {
   std::vector<Piece> pieces;
-  if (parser_) parser_->Finish(pieces);
+  if (parser_) parser_->Finish(at_end_token, pieces);
   Send(pieces, std::nullopt, events);
   if (!decoder_.stop_string()) AppendUnlessEmpty(decoder_.Finish(), events);
 }
@@ -64,7 +64,7 @@ void ChoiceReader::Send(std::vector<Piece>& pieces, std::optional<TokenScores> s
 
 ChoiceEnd ChoiceReader::End(bool at_end_token) const {
   ChoiceEnd end{.choice = choice_, .stop_string = std::string(decoder_.stop_string().value_or(""))};
-  if (!stopped() && (!at_end_token || (parser_ && parser_->in_call()))) {
+  if (!stopped() && (!at_end_token || (parser_ && parser_->cut_call()))) {
     end.reason = EndReason::kLength;
   } else if (calls_ > 0) {
     end.reason = EndReason::kToolCalls;

@@ -19,7 +19,7 @@ class ChoiceReader {
   ChoiceReader(int choice, const StopMatcher& stops, std::shared_ptr<const ParserOptions> options);
 
   void Feed(std::string_view bytes, std::optional<TokenScores> scores, std::vector<ReplyEvent>& events);
-  void Finish(std::vector<ReplyEvent>& events);
+  void Finish(bool at_end_token, std::vector<ReplyEvent>& events);
 
   bool thinking() const { return parser_ && parser_->thinking(); }
 

@@ -90,9 +90,10 @@ void ReplyStream::OnToken(Prompt& prompt, const TokenEvent& event, std::vector<R
 absl::Status ReplyStream::OnFinish(Prompt& prompt, const FinishEvent& event,
                                    std::vector<ReplyEvent>& events) {
   Choice& choice = choices_[prompt.first_choice + event.choice];
+  const bool at_end_token = event.reason == FinishReason::kStopToken;
   if (!choice.reader.stopped()) {
     RETURN_IF_ERROR(FinishStatus(event));
-    choice.reader.Finish(events);
+    choice.reader.Finish(at_end_token, events);
   }
   --prompt.open_choices;
 
@@ -105,7 +106,7 @@ absl::Status ReplyStream::OnFinish(Prompt& prompt, const FinishEvent& event,
   usage_.prompt_seconds = std::max(usage_.prompt_seconds, event.prompt_seconds);
   usage_.generation_seconds = std::max(usage_.generation_seconds, event.generation_seconds);
 
-  ChoiceEnd end = choice.reader.End(event.reason == FinishReason::kStopToken);
+  ChoiceEnd end = choice.reader.End(at_end_token);
   end.usage = usage_;
   events.emplace_back(std::move(end));
   return absl::OkStatus();

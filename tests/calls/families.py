@@ -72,12 +72,32 @@ def _dsml(calls: Sequence[Call]) -> str:
     return "\n".join([*lines, f"</{DSML}tool_calls>"])
 
 
+def _glm(name: str, arguments: dict[str, Any]) -> str:
+    body = "".join(
+        f"<arg_key>{key}</arg_key><arg_value>{_bare(value)}</arg_value>" for key, value in arguments.items()
+    )
+    return f"<tool_call>{name}{body}</tool_call>"
+
+
+QUOTE = '<|"|>'
+
+
+def _gemma(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_gemma(value[key])}" for key in sorted(value, key=str.lower)) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_gemma, value)) + "]"
+    return QUOTE + value + QUOTE if isinstance(value, str) else _json(value)
+
+
 def _each(separator: str, write: Callable[[str, dict[str, Any]], str]) -> Callable[[Sequence[Call]], str]:
     return lambda calls: separator.join(write(*call) for call in calls)
 
 
 _NAME = "{{ call.name }}"
 _ARGUMENTS = "{{ call.arguments | tojson }}"
+_EACH_ARGUMENT = "{% for key, value in call.arguments.items() %}"
+_VALUE = "{{ value if value is string else value | tojson }}"
 
 FAMILIES = {
     "llama3": Family(
@@ -109,7 +129,7 @@ FAMILIES = {
         "\n</think>\n\n",
     ),
     "qwen-xml": Family(
-        f"<tool_call><function={_NAME}>{{% for key, value in call.arguments.items() %}}"
+        f"<tool_call><function={_NAME}>{_EACH_ARGUMENT}"
         "<parameter={{ key }}>{{ value }}</parameter>{% endfor %}</function></tool_call>",
         _each("\n", _qwen_xml),
         "Qwen3.5-4B.jinja",
@@ -132,9 +152,29 @@ FAMILIES = {
         parallel=False,
     ),
     "deepseek-v4": Family(
-        f'<{DSML}tool_calls><{DSML}invoke name="{_NAME}">{_ARGUMENTS}',
+        f'<{DSML}tool_calls><{DSML}invoke name="{_NAME}">{_EACH_ARGUMENT}'
+        f'<{DSML}parameter name="{{{{ key }}}}">'
+        f"{_VALUE}</{DSML}parameter>{{% endfor %}}</{DSML}invoke></{DSML}tool_calls>",
         _dsml,
         "deepseek-ai-DeepSeek-V4.jinja",
+        "<think>",
+        "</think>",
+        prompt_opens_thoughts=True,
+    ),
+    "gemma4": Family(
+        f"<|tool_call>call:{_NAME}{{{{ '{{' }}}}{_EACH_ARGUMENT}{{{{ key }}}}:"
+        f"{{{{ '{QUOTE}' ~ value ~ '{QUOTE}' if value is string else value | tojson }}}}"
+        "{{ '' if loop.last else ',' }}{% endfor %}}<tool_call|>",
+        _each("", lambda name, given: f"<|tool_call>call:{name}{_gemma(given)}<tool_call|>"),
+        "google-gemma-4-31B-it.jinja",
+        "<|channel>thought\n",
+        "\n<channel|>",
+    ),
+    "glm": Family(
+        f"<tool_call>{_NAME}{_EACH_ARGUMENT}<arg_key>{{{{ key }}}}</arg_key>"
+        f"<arg_value>{_VALUE}</arg_value>{{% endfor %}}</tool_call>",
+        _each("", _glm),
+        "GLM-4.7-Flash.jinja",
         "<think>",
         "</think>",
         prompt_opens_thoughts=True,

@@ -27,7 +27,8 @@ Tokenizer FamiliesTokenizer() {
   TokenizerSpec spec = TestTokenizerSpec();
   for (const char* text :
        {"<|python_tag|>", "[TOOL_CALLS]", "[ARGS]", "[CALL_ID]", "[THINK]", "[/THINK]", "<|start|>",
-        "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>", "<|call|>", "<|return|>", "｜DSML｜"}) {
+        "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>", "<|call|>", "<|return|>", "｜DSML｜",
+        "<|tool_call>", "<tool_call|>", "<|\"|>", "<|channel>", "<channel|>"}) {
     spec.tokens.push_back({text, TokenKind::kControl});
   }
   return Tokenizer::FromSpec(spec).value();

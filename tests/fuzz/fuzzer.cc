@@ -10,7 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::map<std::string_view, void (*)(std::string_view)> targets = {
         {"gguf", iskra::FuzzGguf},   {"safetensors", iskra::FuzzSafetensors},
         {"ini", iskra::FuzzIni},     {"jinja", iskra::FuzzJinja},
-        {"reply", iskra::FuzzReply},
+        {"reply", iskra::FuzzReply}, {"types", iskra::FuzzToolTypes},
     };
     const char* name = std::getenv("ISKRA_FUZZ_TARGET");
     return targets.at(name == nullptr ? "" : name);

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from gguf import GGUFReader
 
+from tests.calls.composed import COMPOSED
 from tests.calls.families import FAMILIES, Call
 from tests.models import layouts
 from tests.models.hf_folder import hf_name, write_folder
@@ -69,18 +70,28 @@ def _reply(_: Path) -> Iterator[bytes]:
     calls: list[Call] = [("f", {"s": 'é "x"\n', "n": 1.5, "l": [1, {"a": None}], "e": "x"}), ("now", {})]
     for family in FAMILIES.values():
         markers = family.call_template + family.thought_open + family.thought_close
+        call = family.write_calls(calls[:1])
         for reply in (
             family.reply("So.", calls, "Hm."),
             family.reply("", calls[:1]),
             family.reply("a <b> {c}"),
+            family.reply(f"See `{call}`:\n```xml\n{call}\n```\n> {call}", calls[:1], f"Or {call}?"),
+            family.reply(calls=[("f", {"s": f"a\n{call}\nb", "n": 1}), ("other", {"s": call})]),
+            family.reply(reasoning=call).removesuffix(family.thought_close),
         ):
-            yield bytes([family.prompt_opens_thoughts]) + f"{markers}\0{reply}".encode()
+            yield bytes([family.prompt_opens_thoughts, 0]) + f"{markers}\0{reply}".encode()
+
+
+def _types(_: Path) -> Iterator[bytes]:
+    for schema in COMPOSED.values():
+        yield f"p\0{json.dumps(schema)}".encode()
 
 
 SEEDS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     "ini": _ini,
     "jinja": _jinja,
     "reply": _reply,
+    "types": _types,
     "gguf": _gguf,
     "safetensors": _safetensors,
 }

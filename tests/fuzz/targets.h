@@ -17,8 +17,11 @@ void FuzzIni(std::string_view input);
 // A template, and after a zero byte its variables as JSON.
 void FuzzJinja(std::string_view input);
 
-// A byte of options, a template's markers, and after a zero byte the reply.
+// Two bytes of options, a template's markers, and after a zero byte the reply.
 void FuzzReply(std::string_view input);
+
+// A parameter's name, and after a zero byte a function's schema.
+void FuzzToolTypes(std::string_view input);
 
 inline std::pair<std::string_view, std::string_view> SplitAtZero(std::string_view input) {
   const size_t zero = input.find('\0');

@@ -6,17 +6,33 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "server/api/completion/call_probe.h"
 
 namespace iskra {
 namespace {
 
-PromptText ToolInstructions(const Json& tools) {
+std::string ExampleCall(const CallSyntax& syntax) {
+  const TagSyntax& tags = syntax.tags;
+  std::string arguments = R"({"PARAMETER": VALUE})";
+  if (syntax.form == CallForm::kNameLiteral) {
+    arguments = absl::StrCat("{PARAMETER:", tags.value_open, "VALUE", tags.value_close, "}");
+  } else if (syntax.form == CallForm::kNameTags) {
+    const std::string_view line = tags.values_on_own_lines ? "\n" : "";
+    arguments = absl::StrCat(tags.key_open, "PARAMETER", tags.key_close, tags.value_open, line, "VALUE", line,
+                             tags.value_close, line);
+  }
+  const CallSpelling& spelling = syntax.spelling;
+  return absl::StrCat(spelling.open, spelling.before_name, "FUNCTION", spelling.after_name, arguments,
+                      spelling.after_arguments, spelling.close);
+}
+
+PromptText ToolInstructions(const Json& tools, const CallSyntax& syntax) {
   std::string text = "You can call these functions:\n";
   const size_t begin = text.size();
   for (const Json& tool : tools) absl::StrAppend(&text, Serialize(tool), "\n");
   const ByteRange list = {begin, text.size()};
-  absl::StrAppend(&text, "\nWrite each call in this form, and then wait for its result:\n<tool_call>\n",
-                  R"({"name": "FUNCTION", "arguments": {"PARAMETER": VALUE}})", "\n</tool_call>");
+  absl::StrAppend(&text, "\nWrite each call in this form, and then wait for its result:\n",
+                  ExampleCall(syntax));
   return {.text = std::move(text), .user_ranges = {list}};
 }
 
@@ -41,14 +57,16 @@ absl::StatusOr<ChatSyntax> ChooseSyntax(const ChatInput& conversation, const Mod
   const bool has_tools = conversation.offers_tools();
   const ChatTemplate& chosen = has_tools ? model.chat_template->for_tools() : *model.chat_template;
   ChatSyntax syntax{.chat_template = &chosen, .reply = RecogniseSyntax(chosen.source())};
-  if (!has_tools || (chosen.caps().supports_tools && syntax.reply.calls != nullptr)) return syntax;
-  if (chosen.caps().supports_tools && chosen.caps().supports_tool_calls) {
+  if (!has_tools) return syntax;
+  syntax.reply.calls = ProbeCallSyntax(chosen, syntax.reply.thoughts);
+  if (syntax.reply.calls == nullptr) {
     return absl::InvalidArgumentError(
         absl::StrCat("tools cannot be used with the model ", model.id,
                      ": its chat template writes calls in a syntax that this server does not read"));
   }
-  syntax.reply.calls = &HermesCalls();
-  syntax.instructions = ToolInstructions(conversation.prompt_tools());
+  if (!chosen.caps().supports_tools) {
+    syntax.instructions = ToolInstructions(conversation.prompt_tools(), *syntax.reply.calls);
+  }
   return syntax;
 }
 

@@ -29,6 +29,7 @@ absl::Status AddConversation(const ChatInput& conversation, const PromptSettings
   ASSIGN_OR_RETURN(parser.tools, CallableTools(conversation));
   // As in OpenAI's API, a named function is called exactly once.
   parser.parallel_calls = conversation.parallel_tool_calls && conversation.tool_choice.name.empty();
+  parser.other_functions = !conversation.tool_choice.allowed;
   const std::string& format =
       conversation.reasoning_format.empty() ? settings.reasoning_format : conversation.reasoning_format;
   parser.thoughts_as_reasoning = format != "none";
@@ -72,6 +73,12 @@ absl::StatusOr<ReplyPlan> PlanReply(const CompletionRequest& request, const Mode
   }
   ASSIGN_OR_RETURN(constraint.grammar,
                    CompileReplyGrammar(demands, parser, *model.tokenizer, *model.grammars, budget));
+
+  if (constraint.grammar) {
+    // The masks allow no other calls, so what looks like one is a part of the answer.
+    parser.other_functions = parser.calls_after_text = false;
+    for (const auto& [name, types] : parser.tools) parser.masked.insert(name);
+  }
 
   ReplyPlan plan;
   if (constraint.grammar || parser.syntax.thoughts != nullptr || !parser.tools.empty()) {
