@@ -154,7 +154,7 @@ class LayerReader {
     // A layer may have a width of its own. GPTQModel packs other widths than these in planes.
     ASSIGN_OR_RETURN(const StoredTensor& zeros, Take(".qzeros", {"I32"}));
     const int64_t bits = 32 * zeros.columns() / codes_.columns();
-    if (bits != 2 && bits != 3 && bits != 4 && bits != 8) {
+    if (bits < 2 || bits > 8 || (bits > 4 && bits < 8 && !settings_.any_width)) {
       return TensorError(
           zeros, absl::StrCat("implies codes of ", bits, " bits, but iskra reads GPTQ with 2, 3, 4 or 8"));
     }
@@ -162,10 +162,7 @@ class LayerReader {
     SetCodes(CodeKind::kUnsigned, static_cast<int>(bits), {codes_.columns(), 32 * codes_.rows() / bits});
     matrix_.codes.lines_run_down = true;
     matrix_.symmetric = scheme.symmetric;
-    int64_t group = scheme.group;
-    if (scheme.ordered || Has(".g_idx")) {
-      ASSIGN_OR_RETURN(group, ReadOrder(".g_idx"));
-    }
+    ASSIGN_OR_RETURN(const int64_t group, scheme.ordered || Has(".g_idx") ? ReadOrder(".g_idx") : FitGroup());
     RETURN_IF_ERROR(
         ReadTransposedGroups(group, settings_.zeros_less_one ? FieldOrder::kLessOne : FieldOrder::kStream));
     return DropEmptyBias();
@@ -176,7 +173,8 @@ class LayerReader {
     SetCodes(CodeKind::kUnsigned, 4, {8 * codes_.columns(), codes_.rows()});
     matrix_.codes.order = FieldOrder::kAwq;
     matrix_.codes.lines_are_columns = true;
-    return ReadTransposedGroups(settings_.schemes[0].group, FieldOrder::kAwq);
+    ASSIGN_OR_RETURN(const int64_t group, FitGroup());
+    return ReadTransposedGroups(group, FieldOrder::kAwq);
   }
 
  private:
@@ -255,9 +253,22 @@ class LayerReader {
     return Misfit(matrix_.shape.empty() ? codes_ : scales);
   }
 
-  // GPTQ and AWQ have a row of scales and one of zero points for each group. A `group` of 0 is all columns.
+  // The size of group, among the settings', that gives as many groups as GPTQ's or AWQ's scales have rows.
+  absl::StatusOr<int64_t> FitGroup() {
+    ASSIGN_OR_RETURN(const StoredTensor& scales, Take(".scales", kFloatTypes));
+    std::set<int64_t> fitting;
+    for (const QuantizationScheme& scheme : settings_.schemes) {
+      const int64_t group = scheme.group == 0 ? columns() : scheme.group;
+      if ((columns() - 1) / group + 1 == scales.rows()) fitting.insert(std::min(group, columns()));
+    }
+    if (fitting.size() > 1) return TensorError(scales, "fits more than one of the settings' group sizes");
+    if (fitting.empty()) return Misfit(scales);
+    return *fitting.begin();
+  }
+
+  // GPTQ and AWQ have a row of scales and one of zero points for each group.
   absl::Status ReadTransposedGroups(int64_t group, FieldOrder order) {
-    matrix_.group = group == 0 ? columns() : group;
+    matrix_.group = group;
     const int64_t groups = (columns() - 1) / matrix_.group + 1;
     const int bits = matrix_.codes.bits;
     ASSIGN_OR_RETURN(const StoredTensor& scales, Take(".scales", kFloatTypes, {groups, rows()}));

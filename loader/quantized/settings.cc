@@ -132,6 +132,46 @@ absl::StatusOr<QuantizationSettings> ReadAwqSettings(const JsonField& fields) {
   return QuantizationSettings{QuantizationMethod::kAwq, {scheme}};
 }
 
+// `fields` are the settings themselves, or those of some layers, which name only what differs from `usual`.
+absl::StatusOr<QuantizationScheme> ReadAutoRoundScheme(const JsonField& fields, QuantizationScheme usual) {
+  for (const char* key : {"rotation_config", "spinquant_config", "hadamard_config"})
+    RETURN_IF_ERROR(RefuseUnlessEmpty(fields[key]));
+  if (fields["act_bits"].Integer(1, 15).ok()) return fields["act_bits"].Unsupported();
+  if (fields["bits"].Integer(16, 64).ok()) return usual;  // These layers stay as they were.
+  if (!fields["data_type"].Text().value_or("int").contains("int")) return fields["data_type"].Unsupported();
+  if (fields["group_size"].present()) {
+    ASSIGN_OR_RETURN(usual.group, ReadGroup(fields["group_size"]));
+  }
+  ASSIGN_OR_RETURN(usual.symmetric, fields["sym"].Flag(usual.symmetric));
+  return usual;
+}
+
+// GPTQ's or AWQ's tensors. The keys of `extra_config` may be patterns, so a layer's tensors tell its scheme.
+absl::StatusOr<QuantizationSettings> ReadAutoRoundSettings(const JsonField& fields) {
+  const JsonField packing = fields[fields["packing_format"].present() ? "packing_format" : "backend"];
+  QuantizationSettings settings = {.method = QuantizationMethod::kGptq, .any_width = true};
+  if (packing.Is("auto_round:auto_awq") || packing.Is("auto_round:awq")) {
+    settings.method = QuantizationMethod::kAwq;
+    if (!fields["bits"].Integer(4, 4).ok()) return fields["bits"].Unsupported();
+  } else if (!packing.Is("auto_round") && !packing.Is("auto_round:gptqmodel")) {
+    RETURN_IF_ERROR(RefuseUnlessAmong(
+        packing, {"auto", "auto_round:auto_gptq", "auto_round:gptq", "auto_round:gptq:exllamav2"}));
+    settings.zeros_less_one = true;
+  }
+  ASSIGN_OR_RETURN(const QuantizationScheme usual,
+                   ReadAutoRoundScheme(fields, {.group = 128, .symmetric = true}));
+  settings.schemes = {usual};
+  RETURN_IF_ERROR(
+      fields["extra_config"].ForMembers([&](std::string_view, const JsonField& own) -> absl::Status {
+        ASSIGN_OR_RETURN(const QuantizationScheme scheme, ReadAutoRoundScheme(own, usual));
+        settings.schemes[0].symmetric &= scheme.symmetric;
+        if (!std::ranges::contains(settings.schemes, scheme.group, &QuantizationScheme::group))
+          settings.schemes.push_back(scheme);
+        return absl::OkStatus();
+      }));
+  return settings;
+}
+
 absl::StatusOr<QuantizationScheme> ReadMlxScheme(const JsonField& fields) {
   RETURN_IF_ERROR(RefuseUnlessAmong(fields["mode"], {"affine", "mxfp4", "mxfp8", "nvfp4"}));
   ASSIGN_OR_RETURN(QuantizationScheme scheme, ReadBitsAndGroup(fields));
@@ -173,6 +213,7 @@ absl::StatusOr<QuantizationSettings> ReadQuantizationSettings(const std::filesys
   if (method.Is("compressed-tensors")) return ReadCompressedSettings(fields);
   if (method.Is("gptq")) return ReadGptqSettings(fields);
   if (method.Is("awq")) return ReadAwqSettings(fields);
+  if (method.Is("auto-round") || method.Is("intel/auto-round")) return ReadAutoRoundSettings(fields);
   RETURN_IF_ERROR(RefuseUnlessAmong(method, {"modelopt"}));
 
   ASSIGN_OR_RETURN(const JsonField modelopt, JsonField::ReadIfPresent(folder / "hf_quant_config.json"));

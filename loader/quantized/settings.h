@@ -36,6 +36,7 @@ struct QuantizationSettings {
   std::vector<QuantizationScheme> schemes;              // A layer has the one that its tensors fit.
   std::map<std::string, QuantizationScheme> by_module;  // MLX names the exceptions to its one scheme.
   bool zeros_less_one = false;
+  bool any_width = false;  // AutoRound packs codes of 5 to 7 bits as GPTQ packs those of 3.
 };
 
 // From config.json, hf_quant_config.json or quantize_config.json. Refuses by name what iskra cannot compute.

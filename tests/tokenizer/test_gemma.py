@@ -81,7 +81,7 @@ def gemma(request, tmp_path):
 
 
 def texts_with(extra):
-    """A U+2581 in the text is a space to every Gemma, but does not count toward an added run in every file."""
+    """Without U+2581, which stands for a space but is no part of an added run in Gemma 3's GGUF."""
     return [text.replace("▁", " ") for text in random_texts(seed=4, count=800, extra=extra)]
 
 
