@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kernels/attention_shape.h"
 #include "kernels/cache_type.h"
 #include "kernels/layout/pair_math.h"
 
@@ -17,7 +18,7 @@ struct CacheCoding {
   static constexpr bool kFloat = kType == CacheType::kFp8;
 
   // The last group of a head may be short.
-  static ISKRA_HD constexpr int Group(int head_dim) { return kFloat ? head_dim : 32; }
+  static ISKRA_HD constexpr int Group(int head_dim) { return kFloat ? SliceDim(head_dim) : 32; }
 
   // FP16 bits. Whatever it is given, no code times this scale overflows FP16.
   static ISKRA_HD uint16_t Scale(float largest) {

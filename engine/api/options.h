@@ -23,6 +23,8 @@ struct DeviceOptions {
   DeviceKind kind = DeviceKind::kAuto;
   bool portable_kernels = false;  // Only the kernels that every supported GPU runs.
   int threads = 0;                // Of the CPU device; 0 is one per core.
+  bool overlap =
+      true;  // Programmatic dependent launch: whether a kernel may start before the one before it ends.
 };
 
 struct DeviceInfo {

@@ -5,6 +5,8 @@
 #include <ranges>
 #include <utility>
 
+#include "kernels/attention_shape.h"
+
 namespace iskra {
 namespace {
 
@@ -43,7 +45,7 @@ int SequencesFor(int states) { return states - CeilDiv(states, 4); }
 int WindowSpan(int window) { return PagesFor(window) + 3; }
 
 Cache::Cache(const ExecutorOptions& options)
-    : window_(options.window_pages > 0 ? options.config.sliding_window : 0),
+    : window_(options.window_pages > 0 ? options.window : 0),
       pages_(options.pages),
       window_pages_(options.window_pages),
       states_(options.states) {}

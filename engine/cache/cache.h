@@ -9,7 +9,7 @@
 
 #include "engine/cache/page_names.h"
 #include "engine/cache/reuse_pool.h"
-#include "engine/device/device.h"
+#include "engine/device/executor_options.h"
 
 namespace iskra {
 

@@ -86,8 +86,8 @@ TEST(CacheTest, ASharedBeginningGetsASnapshotOnceTwoPromptsHaveParted) {
 
 TEST(CacheTest, AnEditResumesFromAnIntervalsCheckpoint) {
   for (const ExecutorOptions& options :
-       {ExecutorOptions{.config = {.sliding_window = 100}, .pages = 200, .window_pages = 16},
-        ExecutorOptions{.config = {.sliding_window = 100}, .pages = 200, .window_pages = 16, .states = 8}}) {
+       {ExecutorOptions{.window = 100, .pages = 200, .window_pages = 16},
+        ExecutorOptions{.window = 100, .pages = 200, .window_pages = 16, .states = 8}}) {
     Cache cache(options);
     std::vector<int32_t> tokens(3900, 1);
     Visit(cache, tokens);
@@ -107,7 +107,7 @@ TEST(CacheTest, NamesAreChainedSha256Digests) {
 TEST(CacheTest, LookingAgainCostsNoMoreForALongPrompt) {
   for (const ExecutorOptions& options :
        {ExecutorOptions{.pages = 1200}, ExecutorOptions{.pages = 1200, .states = 8},
-        ExecutorOptions{.config = {.sliding_window = 100}, .pages = 1200, .window_pages = 16}}) {
+        ExecutorOptions{.window = 100, .pages = 1200, .window_pages = 16}}) {
     Cache cache(options);
     std::vector<int32_t> tokens(size_t{1000} * kPageTokens, 1);
     Visit(cache, tokens);

@@ -7,7 +7,6 @@
 
 #include "base/status_macros.h"
 #include "engine/api/wait.h"
-#include "engine/cache/cache_sizes.h"
 #include "engine/checks/random_model.h"
 
 namespace iskra {
@@ -41,20 +40,16 @@ absl::StatusOr<Rate> TimeDecode(Engine& engine, const std::vector<GenerationRequ
               tokens / (tokens - static_cast<double>(after.accepted_tokens - before.accepted_tokens))};
 }
 
-int64_t UnreadExpertBytes(const Checkpoint& checkpoint, int tokens) {
-  using enum TensorRole;
-  const ModelConfig& config = checkpoint.config();
-  if (config.experts.count == 0) return 0;
-  double bytes = 0;
-  for (int layer = 0; layer < config.layers; ++layer) {
-    for (const TensorRole role :
-         {kExpertGate, kExpertUp, kExpertDown, kExpertGateBias, kExpertUpBias, kExpertDownBias}) {
-      if (const StoredTensor* tensor = checkpoint.Find(role, layer))
-        bytes += static_cast<double>(tensor->bytes());
-    }
+// What that many tokens read of the weights.
+int64_t ReadWeightBytes(const Checkpoint& checkpoint, int tokens) {
+  double unread = 0;
+  for (const LinearSpec& linear : checkpoint.spec().linears) {
+    int64_t bytes = 0;
+    for (const TensorSpec& part : linear.parts) bytes += checkpoint.tensors().at(part.name).bytes();
+    for (const auto& bias : linear.biases) bytes += bias ? checkpoint.tensors().at(bias->name).bytes() : 0;
+    unread += static_cast<double>(bytes) * std::pow(1 - linear.use, tokens);
   }
-  return std::llround(
-      bytes * std::pow(1 - static_cast<double>(config.experts.active) / config.experts.count, tokens));
+  return checkpoint.bytes() - std::llround(unread);
 }
 
 }  // namespace
@@ -73,7 +68,7 @@ absl::StatusOr<Rate> MeasureRate(const std::shared_ptr<const Model>& model, Engi
   std::vector<GenerationRequest> requests;
   requests.reserve(workload.sequences);
   for (int i = 0; i < workload.sequences; ++i) {
-    requests.push_back({.prompt = RandomTokens(prompt, model->config().vocab, i),
+    requests.push_back({.prompt = RandomTokens(prompt, model->spec().vocab, i),
                         .sampling = sampling,
                         .max_tokens = workload.decode + 1,
                         .cache_prompt = !prefill});
@@ -88,16 +83,16 @@ absl::StatusOr<Rate> MeasureRate(const std::shared_ptr<const Model>& model, Engi
 }
 
 int64_t DecodeStepBytes(const Checkpoint& checkpoint, const Workload& workload, CacheTypes cache_types) {
-  const ModelConfig& config = checkpoint.config();
-  int64_t bytes = checkpoint.bytes() - UnreadExpertBytes(checkpoint, workload.sequences + workload.prefill);
-  if (checkpoint.Find(TensorRole::kOutput) != nullptr)
-    bytes -= checkpoint.Find(TensorRole::kEmbedding)->bytes();
-  const int depth = workload.depth + workload.decode / 2;
-  const int64_t halves = TokenBytes(config, Mixer::kAttention) * depth +
-                         TokenBytes(config, Mixer::kWindow) * std::min(config.sliding_window, depth);
   const auto width = [](CacheType type) { return type == CacheType::kF16 ? 2 : 1; };
-  const int64_t cached = halves * (width(cache_types.keys) + width(cache_types.values)) / 4;
-  return bytes + (cached + RecurrentBytes(config)) * workload.sequences;
+  const int depth = workload.depth + workload.decode / 2;
+  int64_t cached = 0;
+  for (const BlockSpec& block : checkpoint.spec().blocks) {
+    const SublayerTraits traits = block.Traits();
+    const int64_t values = traits.token_values * (traits.window > 0 ? std::min(traits.window, depth) : depth);
+    cached += values * (width(cache_types.keys) + width(cache_types.values)) / 2 +
+              traits.state_values * int64_t{sizeof(float)};
+  }
+  return ReadWeightBytes(checkpoint, workload.sequences + workload.prefill) + cached * workload.sequences;
 }
 
 absl::StatusOr<double> ReadBytesPerSecond(Device& device) { return device.ReadBytesPerSecond(); }

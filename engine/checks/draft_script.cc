@@ -5,7 +5,7 @@
 
 #include "base/status_macros.h"
 #include "engine/cache/cache.h"
-#include "engine/cache/cache_sizes.h"
+#include "engine/model/cache_sizes.h"
 
 namespace iskra {
 namespace {
@@ -95,9 +95,9 @@ class DraftScript {
     return drafter_->Propose(jobs);
   }
 
-  absl::Status Observe(std::span<const PickedToken> picks, DraftExecutor& executor) {
+  absl::Status Observe(std::span<const PickedToken> picks, ModelExecutor& executor) {
     const int sequences = static_cast<int>(picks.size()) / steps_;
-    const bool blocks = source_->config().block > 0;
+    const bool blocks = source_->draft().block > 0;
     for (int i = 0; i < sequences; ++i, ++observed_) {
       for (int step = 0; step < steps_; ++step) {
         const int output = step * sequences + i;
@@ -117,7 +117,7 @@ class DraftScript {
                                .cache_tokens = 1024,
                                .chunk_tokens = 100,
                                .draft = {.source = source_, .most_tokens = kScriptDrafts}};
-  const ExecutorOptions sizes_ = ExecutorOptionsFor(target_->device(), target_->config(), options_);
+  const ExecutorOptions sizes_ = ExecutorOptionsFor(target_->device(), target_->spec(), options_);
   Cache cache_{sizes_};
   std::array<CacheTable, kScriptPrompts.size()> tables_;
   std::unique_ptr<Executor> executor_;

@@ -47,7 +47,7 @@ class WatchedDraft final : public DraftSource {
   absl::StatusOr<std::unique_ptr<Drafter>> Start(const std::shared_ptr<const Model>& target,
                                                  Executor& executor,
                                                  const EngineOptions& options) const override {
-    return source_->StartObserved(target, executor, options, [this](auto /*picks*/, DraftExecutor& own) {
+    return source_->StartObserved(target, executor, options, [this](auto /*picks*/, ModelExecutor& own) {
       rounds_.push_back(own.ReadLogits(0).value());
       return absl::OkStatus();
     });
@@ -92,16 +92,16 @@ class AcceptanceWatch final : public DraftSource {
 };
 
 RandomModel ModelNamed(std::string_view name) {
-  if (name.ends_with("streams")) return RandomStreams();
-  if (name.ends_with("hybrid"))
-    return WithExperts(RandomHybrid(), {.count = 8, .active = 2, .width = 64}, 64);
-  if (name.ends_with("windowed"))
-    return WithExperts(RandomWindowed(100), {.count = 8, .active = 2, .width = 64});
-  RandomModel model{.formats = {FindFormat("Q4_K"), FindFormat("Q6_K"), FindFormat("Q2_0"),
-                                FindFormat("Q8_0"), FindFormat("BF16")},
-                    .head_norms = true};
-  model.config.heads = 6;
-  model.config.head_dim = 128;
+  if (name.ends_with("compressed")) return RandomCompressed();
+  if (name.ends_with("hybrid")) return WithExperts(RandomHybrid(), {8, 2}, 64, 64);
+  if (name.ends_with("windowed")) return WithExperts(RandomWindowed(100), {8, 2}, 64);
+  if (name.ends_with("sandwich")) {
+    RandomModel model = WithExperts(RandomSandwich(), {8, 2}, 64, 64);
+    model.expert_norms = true;
+    return model;
+  }
+  RandomModel model = WithHeads(InFormats({}, {"Q4_K", "Q6_K", "Q2_0", "Q8_0", "BF16"}), 6, 2, 128);
+  model.attention.qk_norms = true;
   return model;
 }
 
@@ -148,13 +148,19 @@ class IndependenceTest : public DeviceTest {
 
   Outcome RunAlone() const { return Run(*Start(Roomy())); }
 
+  // Submits a request that holds the engine until the latch is released.
+  static std::shared_ptr<std::latch> Hold(Engine& engine, GenerationRequest request) {
+    const auto released = std::make_shared<std::latch>(1);
+    request.on_logits = [released](int /*position*/, std::span<const float> /*logits*/) { released->wait(); };
+    EXPECT_TRUE(engine.Submit(request).ok());
+    return released;
+  }
+
   // An older request grows into the pages of ours. It holds the engine until ours is there, or ours might
   // find no room and only wait.
   Outcome RunPaused(Engine& engine, int older_tokens) const {
-    const auto submitted = std::make_shared<std::latch>(1);
-    GenerationRequest older{.prompt = RandomTokens(60, kVocab, 100), .max_tokens = older_tokens};
-    older.on_logits = [submitted](int /*position*/, std::span<const float> /*logits*/) { submitted->wait(); };
-    EXPECT_TRUE(engine.Submit(older).ok());
+    const auto submitted =
+        Hold(engine, {.prompt = RandomTokens(60, kVocab, 100), .max_tokens = older_tokens});
     Outcome outcome = Run(engine, [&] { submitted->count_down(); });
     EXPECT_GT(engine.stats().pauses, 0);
     return outcome;
@@ -238,6 +244,26 @@ TEST_P(IndependenceTest, AfterAPrefixHit) {
   ExpectSame(again, alone);
 }
 
+// Chunks of 48 put the rest of the first prompt and the end of the second in one step. A first request holds
+// the engine until both are there. A wrong entry would stay in the cache, so each try has a prompt of its
+// own.
+TEST_P(IndependenceTest, WithAPrefixThatIsFilledInTheSameStep) {
+  const EngineOptions options{
+      .context = 256, .cache_tokens = 8192, .chunk_tokens = 48, .least_sequences = 16};
+  const auto shared = Start(options);
+  const auto alone = Start(options);
+  for (int attempt = 0; attempt < (GetParam().starts_with("cpu") ? 2 : 100); ++attempt) {
+    request_ = {.prompt = RandomTokens(attempt % 2 == 0 ? 72 : 134, kVocab, 1000 + attempt), .max_tokens = 2};
+    const auto submitted = Hold(*shared, {.prompt = {1}, .max_tokens = 1});
+    const auto first = shared->Submit(request_).value();
+    const Outcome second = Run(*shared, [&] { submitted->count_down(); });
+    if (!GetParam().ends_with("hybrid")) {  // Its states resume only at checkpoints.
+      EXPECT_EQ(second.finish.cached_tokens, attempt % 2 == 0 ? 64 : 128);
+    }
+    ExpectSame(second, Run(*alone));
+  }
+}
+
 TEST_P(IndependenceTest, AfterAPause) {
   ExpectSame(RunPaused(*Start({.context = 768, .cache_tokens = 768}), 700), RunAlone());
 }
@@ -270,16 +296,13 @@ TEST_P(IndependenceTest, WithDraftsOfItsOwn) {
 }
 
 TEST_P(IndependenceTest, WithDraftsOfAModelWithOtherPadding) {
-  RandomModel small;
-  small.config.layers = 1;
-  small.config.vocab = GetParam().ends_with("dense") ? kVocab - 40 : kVocab + 5;
+  const RandomModel small{.layers = 1, .vocab = GetParam().ends_with("dense") ? kVocab - 40 : kVocab + 5};
   ExpectSameWithDrafts({.source = std::make_shared<LoadedDraft>(small.Load(device_).value())});
 }
 
 // With three tokens to choose from, random drafts stand now and then.
 TEST_P(IndependenceTest, WithLearnedDrafts) {
   using enum RandomDrafterKind;
-  if (model_->config().streams.count > 0) GTEST_SKIP() << "this family has no learned drafters";
   for (const RandomDrafterKind kind : {kDflash, kDspark, kDflash2, kMtp}) {
     SCOPED_TRACE(static_cast<int>(kind));
     ExpectSameWithDrafts({.source = RandomDrafter(kind, ModelNamed(GetParam()))},
@@ -289,7 +312,6 @@ TEST_P(IndependenceTest, WithLearnedDrafts) {
 
 // Verification would hide a gap in a drafter's cache.
 TEST_P(IndependenceTest, LearnedDraftsStayAfterAPrefixHitAndAPause) {
-  if (model_->config().streams.count > 0) GTEST_SKIP() << "this family has no learned drafters";
   request_ = {.prompt = RandomTokens(110, kVocab, 1), .max_tokens = 40};
   for (const RandomDrafterKind kind : {RandomDrafterKind::kDspark, RandomDrafterKind::kMtp}) {
     const auto source = std::make_shared<WatchedDraft>(RandomDrafter(kind, ModelNamed(GetParam())));
@@ -311,17 +333,15 @@ TEST_P(IndependenceTest, LearnedDraftsStayAfterAPrefixHitAndAPause) {
 using LimitsTest = DeviceTest;
 
 TEST_P(LimitsTest, AModelPastThemIsRefusedByNameBeforeItsTensorsAreRead) {
-  RandomModel streams = RandomStreams();
-  streams.config.streams.count = 5;
-  const RandomModel experts = WithExperts({}, {.count = 513, .active = 2, .width = 64});
-  for (const auto& [model, cause] : {std::pair(streams, "streams is 5"), {experts, "experts is 513"}}) {
-    const absl::Status status = model
-                                    .Load(device_,
-                                          [](TensorRole /*role*/, int /*layer*/) {
-                                            ADD_FAILURE();
-                                            return std::nullopt;
-                                          })
-                                    .status();
+  RandomModel residuals = RandomCompressed();
+  residuals.hyper_connections->count = 5;
+  const RandomModel experts = WithExperts({}, {513, 2}, 64);
+  const auto unread = [](const TensorSpec& /*tensor*/) {
+    ADD_FAILURE();
+    return MatrixSource();
+  };
+  for (const auto& [model, cause] : {std::pair(residuals, "streams is 5"), {experts, "experts is 513"}}) {
+    const absl::Status status = model.Load(device_, unread).status();
     EXPECT_NE(status.message().find(cause), std::string_view::npos) << status;
   }
 }
@@ -329,10 +349,11 @@ TEST_P(LimitsTest, AModelPastThemIsRefusedByNameBeforeItsTensorsAreRead) {
 INSTANTIATE_TEST_SUITE_P(Devices, LimitsTest, testing::Values("cuda"), DeviceName);
 
 INSTANTIATE_TEST_SUITE_P(Devices, IndependenceTest,
-                         testing::Values("cpu_dense", "cpu_hybrid", "cpu_windowed", "cpu_streams",
-                                         "cuda_dense", "cuda_hybrid", "cuda_windowed", "cuda_streams",
-                                         "portable_dense", "portable_hybrid", "portable_windowed",
-                                         "portable_streams"),
+                         testing::Values("cpu_dense", "cpu_hybrid", "cpu_windowed", "cpu_compressed",
+                                         "cpu_sandwich", "cuda_dense", "cuda_hybrid", "cuda_windowed",
+                                         "cuda_compressed", "cuda_sandwich", "portable_dense",
+                                         "portable_hybrid", "portable_windowed", "portable_compressed",
+                                         "portable_sandwich"),
                          DeviceName);
 
 }  // namespace

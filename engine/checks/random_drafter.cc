@@ -1,100 +1,95 @@
 #include "engine/checks/random_drafter.h"
 
 #include <cmath>
+#include <numeric>
+
+#include "loader/model/drafters/drafter_parts.h"
 
 namespace iskra {
 namespace {
 
+using enum RandomDrafterKind;
+
 RandomModel DrafterLayers(RandomDrafterKind kind, const RandomModel& target) {
-  RandomModel model{.formats = {FindFormat("Q8_0"), FindFormat("F16")}, .head_norms = true};
-  ModelConfig& config = model.config;
-  if (kind == RandomDrafterKind::kMtp) {
-    config = target.config;
-    config.layers = 1;
-    config.mixers = {Mixer::kAttention};
-    config.delta = {};
-    model.turning_dims = target.turning_dims;
+  RandomModel model =
+      InFormats({.hidden = target.hidden, .vocab = target.vocab, .mlp = {128}}, {"Q8_0", "F16"});
+  model.attention.qk_norms = true;
+  if (kind == kMtp) {
+    model.layers = 1;
+    model.attention.shape = target.attention.shape;
+    model.rotary_dims = target.rotary_dims;
+    if (target.hashed_layers == 0) model.moe = target.moe;
     return model;
   }
-  config.hidden = target.config.hidden;
-  config.vocab = target.config.vocab;
-  config.feed_forward = 128;
-  if (kind == RandomDrafterKind::kDspark) {  // A block's queries take two tiles.
-    config.heads = 5;
-    config.kv_heads = 1;
-    config.head_dim = 128;
-  } else {
-    config.sliding_window = 40;
-    config.mixers = {Mixer::kWindow, Mixer::kAttention};
-  }
+  if (kind == kDspark) return WithHeads(model, 5, 1, 128);  // A block's queries take two tiles.
+  model.window = 40;
+  model.mixers = "WF";
   return model;
 }
 
-DrafterConfig DrafterShape(RandomDrafterKind kind, const ModelConfig& layers, int target_layers) {
-  using enum RandomDrafterKind;
-  if (kind == kMtp) return {layers, {target_layers}};
-  DrafterConfig config{.layers = layers,
-                       .taps = {1, target_layers},
-                       .block = kind == kDspark ? 4 : 6,
-                       .mask_token = layers.vocab - 1,
-                       .first_draft_row = kind == kDspark ? 0 : 1,
-                       .rank = kind == kDflash ? 0 : 96};
-  if (kind == kDflash2) {
-    config.candidates = 16;
-    config.convolution_taps = 2;
-    config.convolution_group = 16;
+void AddBlockDrafterParts(RandomDrafterKind kind, const EmbeddingSpec& tokens, int target_layers,
+                          SpecBuilder& builder) {
+  const int64_t hidden = builder.hidden();
+  const auto vector = [&](const char* name, int64_t size) { return builder.Vector({name, {size}}); };
+  DraftSpec& draft = builder.spec.draft.emplace();
+  draft = {.taps = {1, target_layers},
+           .block = kind == kDspark ? 4 : 6,
+           .mask_token = builder.spec.vocab - 1,
+           .first_draft_row = kind == kDspark ? 0 : 1};
+  builder.spec.input = BlockInputSpec{tokens, builder.Linear(TensorSpec{"own.fusion", {hidden, 2 * hidden}}),
+                                      vector("own.norm", hidden),
+                                      kind == kDspark ? vector("own.offsets", 2 * hidden) : VectorId::kNone};
+  if (kind == kDflash) return;
+  draft.rank = 96;
+  draft.predecessors = builder.Table({"own.predecessors", {builder.spec.vocab, draft.rank}});
+  draft.successors = builder.Linear(TensorSpec{"own.successors", {builder.spec.vocab, draft.rank}});
+  if (kind == kDspark) {
+    draft.confidence = vector("own.confidence", hidden + draft.rank + 1);
+    return;
   }
-  return config;
+  draft.candidates = 16;
+  draft.gate = builder.Linear(TensorSpec{"own.gate", {draft.rank, hidden}});
+  builder.spec.residual = ConvolvedResidual(builder, 2, 16);
 }
 
-std::optional<MatrixSource> DrawOther(const DrafterConfig& config, DrafterRole role, int layer) {
-  const int hidden = config.layers.hidden;
-  const bool markov = config.rank > 0 && config.candidates == 0;
-  const uint64_t seed = 1000 + 64 * layer + static_cast<int>(role);
-  const auto deviation = [](float gain, int columns) {
-    return gain / std::sqrt(static_cast<float>(columns));
-  };
-  const auto matrix = [&](bool present, int rows, int columns, float gain) -> std::optional<MatrixSource> {
-    if (!present) return std::nullopt;
-    return RandomMatrix(*FindFormat("BF16"), rows, columns, deviation(gain, columns), seed);
-  };
-  const auto vector = [&](bool present, int size, float mean, float spread) {
-    return present ? std::optional(RandomVector(size, mean, spread, seed)) : std::nullopt;
-  };
-  using enum DrafterRole;
-  // clang-format off
-  switch (role) {
-    case kFusion:           return matrix(true, hidden, config.fused_columns(), 1);
-    case kFusionNorm:
-    case kTargetNorm:
-    case kEmbeddingNorm:
-    case kHiddenNorm:       return vector(true, hidden, 1, 0.25F);
-    case kOffsets:          return vector(markov, 2 * hidden, 0, 0.1F);
-    case kPredecessors:     return matrix(config.rank > 0, config.layers.vocab, config.rank, 10);
-    case kSuccessors:       return matrix(config.rank > 0, config.layers.vocab, config.rank, 1);
-    case kGate:             return matrix(config.candidates > 0, config.rank, hidden, 1);
-    case kConfidence:       return vector(markov, hidden + config.rank + 1, 0, deviation(1, hidden));
-    case kAttentionBase:
-    case kFeedForwardBase:  return vector(true, 2 * config.convolution_taps * hidden, 0.6F, 0.2F);
-    case kAttentionTerms:
-    case kFeedForwardTerms: return matrix(true, config.convolution_terms(), hidden, 0.2F);
-  }
-  // clang-format on
-  return std::nullopt;
+MatrixSource DrawDrafterPart(const TensorSpec& tensor) {
+  const std::string& name = tensor.name;
+  const uint64_t seed = std::accumulate(name.begin(), name.end(), uint64_t{0}, MixKey);
+  const int size = std::accumulate(tensor.shape.begin(), tensor.shape.end(), 1, std::multiplies());
+  const int columns = static_cast<int>(tensor.shape.back());
+  const float unit = 1 / std::sqrt(static_cast<float>(columns));
+  if (name.ends_with("norm")) return RandomVector(size, 1, 0.25F, seed);
+  if (name.ends_with("base")) return RandomVector(size, 0.6F, 0.2F, seed);
+  if (tensor.shape.size() == 1) return RandomVector(size, 0, name == "own.offsets" ? 0.1F : unit, seed);
+  const float gain = name == "own.predecessors" ? 10 : name.contains("_conv_") ? 0.2F : 1;
+  return RandomMatrix(*FindFormat("BF16"), size / columns, columns, gain * unit, seed);
 }
 
 }  // namespace
 
 std::shared_ptr<const LearnedSource> RandomDrafter(RandomDrafterKind kind, const RandomModel& target) {
   const RandomModel layers = DrafterLayers(kind, target);
-  const DrafterConfig config = DrafterShape(kind, layers.FullConfig(), target.config.layers);
-  const auto find = [kind, all = layers.Tensors()](TensorRole role, int layer) {
-    const bool end = role == TensorRole::kEmbedding || role == TensorRole::kOutput;
-    return end && kind != RandomDrafterKind::kDspark ? std::nullopt : all(role, layer);
-  };
-  return std::make_shared<const LearnedSource>(
-      config,
-      DrafterTensors{find, [config](DrafterRole role, int layer) { return DrawOther(config, role, layer); }});
+  const ModelSpec target_spec = target.Spec();
+  SpecBuilder builder = layers.Builder();
+  ModelSpec& spec = builder.spec;
+  const bool own_ends = kind == kDspark;
+  const EmbeddingSpec tokens = own_ends ? EmbeddingSpec{builder.Table(builder.EmbeddingTensor())}
+                                        : DrafterEmbedding(builder, {}, target_spec);
+  spec.head = {builder.Norm({"output_norm"}),
+               own_ends ? builder.Linear(builder.HeadTensor()) : DrafterHead(builder, {}, target_spec)};
+  if (kind == kMtp) {
+    spec.input =
+        MtpInputSpec{tokens, builder.Linear(TensorSpec{"own.fusion", {spec.hidden, 2 * builder.hidden()}}),
+                     Borrowed(target_spec.head.norm), builder.Vector({"own.embedding_norm", {spec.hidden}}),
+                     builder.Vector({"own.hidden_norm", {spec.hidden}})};
+    spec.draft = {.taps = {target.layers}};
+  } else {
+    AddBlockDrafterParts(kind, tokens, target.layers, builder);
+  }
+  return std::make_shared<const LearnedSource>(spec, [usual = layers.Tensors()](const TensorSpec& tensor) {
+    return tensor.name.starts_with("own.") || tensor.name.contains("_conv_") ? DrawDrafterPart(tensor)
+                                                                             : usual(tensor);
+  });
 }
 
 }  // namespace iskra

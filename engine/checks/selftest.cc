@@ -6,6 +6,7 @@
 #include <future>
 #include <numeric>
 #include <random>
+#include <ranges>
 #include <thread>
 #include <vector>
 
@@ -14,68 +15,59 @@
 #include "engine/checks/draft_script.h"
 #include "engine/checks/selftest_cases.h"
 #include "engine/cpu/cpu_device.h"
+#include "engine/layers/compressed_attention/indexer_review.h"
 #include "kernels/cpu/sample.h"
 
 namespace iskra {
 namespace {
-
-double RelativeError(const std::vector<float>& expected, const std::vector<float>& actual) {
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    error += std::pow(actual[i] - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  return std::isnan(error / size) ? INFINITY : std::sqrt(error / size);
-}
 
 struct Twin {
   TensorFinder tensors;
   std::vector<ScriptRow> rows;
 };
 
+absl::StatusOr<std::vector<ScriptRow>> RunOnCpu(const ModelSpec& spec, const TensorFinder& tensors,
+                                                const ScriptOptions& options) {
+  ASSIGN_OR_RETURN(const auto model, Model::Load(OpenCpuDevice(1), spec, tensors));
+  return RunScript(*model, options);
+}
+
+// A twin that follows the device's choices has to wait for them.
 absl::StatusOr<Twin> RunTwin(const SelftestCase& test) {
   Twin twin{test.model.Tensors()};
-  ASSIGN_OR_RETURN(const auto model, test.model.Load(OpenCpuDevice(1), twin.tensors));
-  ASSIGN_OR_RETURN(twin.rows, RunScript(*model, test.options));
+  if (test.score_tolerance > 0) return twin;
+  ASSIGN_OR_RETURN(twin.rows, RunOnCpu(test.model.Spec(), twin.tensors, test.options));
   return twin;
 }
 
-// The greatest, but for that share of them.
-double WorstError(std::vector<double> errors, double spared_share) {
-  std::ranges::sort(errors, std::greater{});
-  return std::isinf(errors.front())
-             ? errors.front()
-             : errors[static_cast<size_t>(spared_share * static_cast<double>(errors.size()))];
-}
-
 absl::StatusOr<CheckResult> CheckCase(const std::shared_ptr<Device>& device, const SelftestCase& test,
-                                      const Twin& twin) {
+                                      Twin twin) {
   ASSIGN_OR_RETURN(const auto model, test.model.Load(device, twin.tensors));
-  ASSIGN_OR_RETURN(const std::vector<ScriptRow> rows, RunScript(*model, test.options));
-  std::vector<double> errors[2];  // By Phase.
-  std::string failure;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const double error = RelativeError(twin.rows[i].values, rows[i].values);
-    errors[static_cast<int>(rows[i].phase)].push_back(error);
-    if (error > test.tolerance && failure.empty()) {
-      failure =
-          absl::StrFormat("; first in step %d, at position %d", rows[i].step, rows[i].history.size() - 1);
-    }
+  IndexerReview review(test.score_tolerance);
+  ASSIGN_OR_RETURN(const std::vector<ScriptRow> rows, RunScript(*model, review.Recording(test.options)));
+  if (test.score_tolerance > 0) {
+    ASSIGN_OR_RETURN(twin.rows,
+                     RunOnCpu(review.Attach(model->spec()), twin.tensors, review.Following(test.options)));
   }
-  const double prefill = WorstError(errors[0], test.tipped_share);
-  const double decode = WorstError(errors[1], test.tipped_share);
-  const bool passed = std::max(prefill, decode) <= test.tolerance;
-  return CheckResult{
-      test.name, passed,
-      absl::StrFormat("error %.1e in prefill, %.1e in decode%s", prefill, decode, passed ? "" : failure)};
+  double worst[2] = {};  // By Phase.
+  std::string failure = review.failure();
+  for (const auto& [expected, row] : std::views::zip(twin.rows, rows)) {
+    const double error = RelativeError(expected.values, row.values);
+    double& of_phase = worst[std::to_underlying(row.phase)];
+    of_phase = std::max(of_phase, error);
+    if (error > test.tolerance && failure.empty())
+      failure = absl::StrFormat("; first in step %d, at position %d", row.step, row.history.size() - 1);
+  }
+  return CheckResult{test.name, failure.empty(),
+                     absl::StrFormat("error %.1e in prefill, %.1e in decode%s%s", worst[0], worst[1],
+                                     review.summary(), failure)};
 }
 
 absl::StatusOr<std::vector<ScriptedDraft>> RunDrafter(const std::shared_ptr<Device>& device,
                                                       const DrafterCase& test) {
   ASSIGN_OR_RETURN(const auto target, test.target.Load(device));
   return RunDraftScript(target, RandomDrafter(test.kind, test.target),
-                        RandomTokens(kDraftScriptTokens, test.target.config.vocab, 1), 0.7F);
+                        RandomTokens(kDraftScriptTokens, test.target.vocab, 1), 0.7F);
 }
 
 // Rounding may swap the last of a row's candidates for the next.
@@ -156,12 +148,11 @@ bool SameSample(const SampleRow& row, const SampleResult& a, const SampleResult&
 // The device's sampler against the CPU's, on the device's own logits.
 absl::StatusOr<CheckResult> CheckSampling(const std::shared_ptr<Device>& device, int vocab) {
   constexpr int kRows = 128;
-  RandomModel random_model;
-  random_model.config.hidden = 64;
-  random_model.config.vocab = vocab;
+  const RandomModel random_model{.hidden = 64, .vocab = vocab};
   ASSIGN_OR_RETURN(const auto model, random_model.Load(device));
-  ASSIGN_OR_RETURN(const auto executor,
-                   model->NewExecutor({model->config(), 2, {kRows, kRows, int64_t{kRows} * kRows}}));
+  const ExecutorOptions sizes{
+      .pages = 2, .limits = {kRows, kRows, int64_t{kRows} * kRows}, .context_pages = 2};
+  ASSIGN_OR_RETURN(const auto executor, model->NewExecutor(sizes));
 
   const std::vector<int32_t> pages{0, 1};
   Batch batch{

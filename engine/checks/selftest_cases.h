@@ -17,8 +17,9 @@ struct SelftestCase {
   // For the RMS error of a row of logits over their RMS. FP16 operands cost about 1e-3; a wrong index costs
   // 0.1.
   double tolerance = 1e-2;
-  // The share of each phase's rows that may exceed it, where rounding can tip a choice between entries.
-  double tipped_share = 0;
+  // For a model of one layer with an indexer, in which rounding can tip a choice between entries: the same
+  // for its scores. The twin then checks the device's choice, and takes it.
+  double score_tolerance = 0;
 };
 
 struct DrafterCase {
@@ -29,7 +30,18 @@ struct DrafterCase {
   double tolerance = 2e-2;
 };
 
-std::vector<SelftestCase> SelftestCases();
+// Each is in the cases.cc of its folder in engine/layers.
+using Cases = std::vector<SelftestCase>;
+void AddAttentionCases(Cases& cases);
+void AddCompressedAttentionCases(Cases& cases);
+void AddDeltaNetCases(Cases& cases);
+void AddHyperConnectionCases(Cases& cases);
+void AddMlpCases(Cases& cases);
+void AddMoeCases(Cases& cases);
+void AddPerLayerInputCases(Cases& cases);
+void AddResidualCases(Cases& cases);
+
+Cases SelftestCases();
 std::vector<DrafterCase> DrafterCases();
 
 }  // namespace iskra

@@ -1,6 +1,7 @@
 #include "engine/checks/step_script.h"
 
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <optional>
 
@@ -16,10 +17,10 @@ constexpr int kPages = kSequences * kSequencePages;
 constexpr int kPrefixPages = 10;  // They come after the sequences' own.
 constexpr int kTentativeRows = 7;
 
-enum class Start : uint8_t { kInPlace, kMoved, kRestored, kAnew };
+enum class Start : uint8_t { kInPlace, kMoved, kRestored, kAnew, kForked };
 
 // One sequence's part of a step, in the terms of StateUse.
-struct Turn {
+struct Part {
   int rows = 0;
   int kept = 0;
   int tentative = 0;
@@ -29,14 +30,14 @@ struct Turn {
 
 struct ScriptStep {
   Phase phase;
-  std::array<Turn, kSequences> turns;
+  std::array<Part, kSequences> parts;
 };
 
 std::vector<ScriptStep> Steps(bool recurrent) {
   using enum Phase;
   using enum Start;
   std::vector<ScriptStep> steps;
-  const auto add = [&](Phase phase, Turn a, Turn b, Turn c) { steps.push_back({phase, {a, b, c}}); };
+  const auto add = [&](Phase phase, Part a, Part b, Part c) { steps.push_back({phase, {a, b, c}}); };
   add(kPrompt, {1}, {}, {});
   add(kGenerated, {1}, {}, {});
   add(kPrompt, {7}, {190}, {333});
@@ -46,7 +47,11 @@ std::vector<ScriptStep> Steps(bool recurrent) {
   add(kGenerated, {2}, {1}, {10});
   add(kGenerated, {9}, {19}, {1});
   add(kGenerated, {40}, {1}, {29});
-  if (!recurrent) return steps;
+  if (!recurrent) {
+    add(kPrompt, {58, 0, 0, {}, kAnew}, {}, {});
+    add(kPrompt, {8}, {6, 0, 0, {}, kForked}, {70, 0, 0, {}, kForked});
+    return steps;
+  }
 
   add(kPrompt, {17, 0, 0, 17}, {70, 0, 0, 64, kAnew}, {40, 0, 0, 1, kAnew});
   add(kGenerated, {8, 0, kTentativeRows}, {4, 0, 3}, {1});
@@ -64,8 +69,8 @@ std::vector<ScriptStep> Steps(bool recurrent) {
 // A sequence has two states that it moves between, and one for its snapshot.
 class ScriptedSequence {
  public:
-  ScriptedSequence(int index, const ModelConfig& config, int repeated_pages)
-      : index_(index), config_(config), first_page_(repeated_pages), pages_(repeated_pages + kSequencePages) {
+  ScriptedSequence(int index, const ExecutorOptions& sizes, int repeated_pages)
+      : index_(index), sizes_(sizes), first_page_(repeated_pages), pages_(repeated_pages + kSequencePages) {
     for (int page = 0; page < repeated_pages; ++page)
       pages_[page] =
           kPages + static_cast<int>(MixKey(index, page) % (page * kPrefixPages / repeated_pages + 1));
@@ -74,33 +79,36 @@ class ScriptedSequence {
 
   const std::vector<int32_t>& tokens() const { return tokens_; }
 
-  SequenceRows Take(const Turn& turn, int first_row, int seed) {
-    StateUse use{.from = state(), .kept = turn.kept, .tentative = turn.tentative};
-    tokens_.resize(tokens_.size() - tentative_ + turn.kept);
-    if (turn.start == Start::kMoved) moved_ = !moved_;
-    if (turn.start == Start::kAnew) tokens_.clear();
-    if (turn.start == Start::kRestored) {
+  // A fork takes the first page of sequence 0, which is `parent`.
+  SequenceRows Take(const Part& part, int first_row, int seed, const ScriptedSequence& parent) {
+    StateUse use{.from = state(), .kept = part.kept, .tentative = part.tentative};
+    tokens_.resize(tokens_.size() - tentative_ + part.kept);
+    if (part.start == Start::kMoved) moved_ = !moved_;
+    if (part.start == Start::kAnew) tokens_.clear();
+    const bool forked = part.start == Start::kForked;
+    if (forked) tokens_.assign(parent.tokens_.begin(), parent.tokens_.begin() + kPageTokens);
+    if (part.start == Start::kRestored) {
       tokens_.resize(snapshot_position_);
       use.from = snapshot();
     }
     if (tokens_.empty()) use.from = -1;
     use.to = state();
     const int position = static_cast<int>(tokens_.size());
-    if (turn.snapshot_rows) {
+    if (part.snapshot_rows) {
       use.snapshot = snapshot();
-      use.snapshot_rows = *turn.snapshot_rows;
+      use.snapshot_rows = *part.snapshot_rows;
       snapshot_position_ = position + use.snapshot_rows;
     }
-    tentative_ = turn.tentative;
-    for (const int32_t token : RandomTokens(turn.rows, config_.vocab, seed)) tokens_.push_back(token);
+    tentative_ = part.tentative;
+    for (const int32_t token : RandomTokens(part.rows, sizes_.vocab, seed)) tokens_.push_back(token);
 
     for (int page = 0; page < kSequencePages; ++page) {
-      const int own = index_ * kSequencePages + page;
-      const bool passed = (page + 1) * kPageTokens <= position + 1 - config_.sliding_window;
+      const int own = forked && page == 0 ? 0 : index_ * kSequencePages + page;
+      const bool passed = (page + 1) * kPageTokens <= position + 1 - sizes_.window;
       pages_[first_page_ + page] = own * 7 % kPages;
       window_pages_[first_page_ + page] = passed ? -1 : own * 5 % kPages;
     }
-    return {first_row, turn.rows, first_page_ * kPageTokens + position, pages_, window_pages_, use};
+    return {first_row, part.rows, first_page_ * kPageTokens + position, pages_, window_pages_, use};
   }
 
  private:
@@ -108,7 +116,7 @@ class ScriptedSequence {
   int snapshot() const { return index_ + 2 * kSequences; }
 
   int index_;
-  const ModelConfig& config_;
+  const ExecutorOptions& sizes_;
   int first_page_;
   std::vector<int32_t> tokens_;
   int tentative_ = 0;
@@ -129,34 +137,44 @@ absl::Status FillPrefixPages(Executor& executor, int vocab) {
 
 }  // namespace
 
+double RelativeError(std::span<const float> expected, std::span<const float> actual) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(actual[i] - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return error == 0 ? 0 : std::isnan(error / size) ? INFINITY : std::sqrt(error / size);
+}
+
 absl::StatusOr<std::vector<ScriptRow>> RunScript(const Model& model, const ScriptOptions& options) {
-  const ModelConfig& config = model.config();
-  const bool recurrent = config.CountLayers(Mixer::kDelta) > 0;
   constexpr int kOutputs = 80;
+  const bool recurrent = model.device().PlanExecutor(model.spec(), {}).cache_bytes.state > 0;
   const int repeated = options.repeated_pages;
-  ASSIGN_OR_RETURN(
-      const auto executor,
-      model.NewExecutor(
-          {.config = config,
-           .pages = kPages + kPrefixPages + repeated,
-           .limits = {640, kOutputs, int64_t{kOutputs} * (repeated + kSequencePages) * kPageTokens},
-           .window_pages = kPages + kPrefixPages,
-           .states = recurrent ? 3 * kSequences : 0,
-           .tentative_rows = kTentativeRows,
-           .cache_types = options.cache_types}));
-  if (repeated > 0) RETURN_IF_ERROR(FillPrefixPages(*executor, config.vocab));
+  const ExecutorOptions sizes{
+      .vocab = model.spec().vocab,
+      .window = model.spec().window(),
+      .pages = kPages + kPrefixPages,
+      .limits = {640, kOutputs, int64_t{kOutputs} * (repeated + kSequencePages) * kPageTokens},
+      .window_pages = kPages + kPrefixPages,
+      .states = recurrent ? 3 * kSequences : 0,
+      .context_pages = repeated + kSequencePages,
+      .tentative_rows = kTentativeRows,
+      .cache_types = options.cache_types};
+  ASSIGN_OR_RETURN(const auto executor, model.NewExecutor(sizes));
+  if (repeated > 0) RETURN_IF_ERROR(FillPrefixPages(*executor, sizes.vocab));
   std::array<ScriptedSequence, kSequences> sequences{
-      {{0, config, repeated}, {1, config, repeated}, {2, config, repeated}}};
+      {{0, sizes, repeated}, {1, sizes, repeated}, {2, sizes, repeated}}};
   std::vector<ScriptRow> results;
   for (int number = 0; const ScriptStep& step : Steps(recurrent)) {
     Batch batch{.phase = step.phase};
     const size_t first = results.size();
     // The outputs run backwards, and so differ from the rows.
     for (int s = 0; s < kSequences; ++s) {
-      const Turn& turn = step.turns[s];
-      if (turn.rows == 0) continue;
-      const SequenceRows rows =
-          sequences[s].Take(turn, static_cast<int>(batch.tokens.size()), number * kSequences + s);
+      const Part& part = step.parts[s];
+      if (part.rows == 0) continue;
+      const SequenceRows rows = sequences[s].Take(part, static_cast<int>(batch.tokens.size()),
+                                                  number * kSequences + s, sequences[0]);
       const std::vector<int32_t>& tokens = sequences[s].tokens();
       const auto own = tokens.end() - rows.rows;
       batch.sequences.push_back(rows);
@@ -166,7 +184,9 @@ absl::StatusOr<std::vector<ScriptRow>> RunScript(const Model& model, const Scrip
         results.push_back({step.phase, number, {tokens.begin(), own + row + 1}});
       }
     }
+    if (options.before_step) options.before_step(batch);
     RETURN_IF_ERROR(executor->Forward(batch));
+    if (options.after_step) RETURN_IF_ERROR(options.after_step(*executor));
     for (int i = 0; i < std::ssize(batch.outputs); ++i) {
       ASSIGN_OR_RETURN(results[first + i].values,
                        options.hidden ? executor->ReadHidden(i) : executor->ReadLogits(i));

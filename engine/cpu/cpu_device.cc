@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "engine/cpu/cpu_draft_executor.h"
 #include "engine/cpu/cpu_executor.h"
 
 namespace iskra {
@@ -43,29 +42,19 @@ class CpuDevice final : public Device {
     return static_cast<double>(data.size() * sizeof(float)) / best.count();
   }
 
-  absl::Status CheckKernels(const ModelConfig& /*config*/) const override { return absl::OkStatus(); }
-
   // Short steps, as a cancellation waits for the running one.
   BatchLimits PreferredLimits() const override { return {.prompt_rows = 48, .generated_rows = 16}; }
 
-  MemoryPlan PlanExecutor(const ExecutorOptions& options) const override { return PlanCpuExecutor(options); }
+  ExecutorPlan PlanExecutor(const ModelSpec& spec, const ExecutorOptions& options) const override {
+    return PlanCpuExecutor(spec, options);
+  }
 
   std::unique_ptr<Weights> NewWeights() const override { return std::make_unique<CpuWeights>(workers_); }
 
-  absl::StatusOr<std::unique_ptr<Executor>> NewExecutor(const Weights& weights,
-                                                        const ExecutorOptions& options,
-                                                        ForwardPass forward) override {
-    return NewCpuExecutor(workers_, static_cast<const CpuWeights&>(weights), options, std::move(forward));
-  }
-
-  MemoryPlan PlanDraftExecutor(const DraftExecutorOptions& options) const override {
-    return PlanCpuDraftExecutor(options);
-  }
-
-  absl::StatusOr<std::unique_ptr<DraftExecutor>> NewDraftExecutor(Executor& target, const Weights& weights,
-                                                                  const DraftExecutorOptions& options,
-                                                                  DraftPasses passes) override {
-    return NewCpuDraftExecutor(target, static_cast<const CpuWeights&>(weights), options, std::move(passes));
+  absl::StatusOr<std::unique_ptr<ModelExecutor>> NewExecutor(const ModelSpec& spec, const Weights& weights,
+                                                             const ExecutorOptions& options,
+                                                             Executor* target) override {
+    return NewCpuExecutor(workers_, spec, static_cast<const CpuWeights&>(weights), options, target);
   }
 
  private:

@@ -1,54 +1,66 @@
 #include "engine/cpu/cpu_executor.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "base/status_macros.h"
-#include "engine/cpu/cpu_stream_ops.h"
+#include "engine/cpu/cpu_step.h"
 #include "engine/cpu/zeroed_memory.h"
+#include "engine/layers/network.h"
 #include "kernels/cpu/sample.h"
 
 namespace iskra {
 namespace {
 
-class CpuExecutor final : public Executor {
+struct CpuLayers {
+  explicit CpuLayers(CpuPlanner& plan) : buffers(plan.Buffers()), network(plan) {}
+
+  CpuBuffers buffers;
+  Network<Cpu> network;
+};
+
+class CpuExecutor final : public ModelExecutor {
  public:
-  CpuExecutor(Workers& workers, const CpuWeights& weights, const ExecutorOptions& options,
-              ForwardPass forward, std::shared_ptr<void> cache, std::shared_ptr<void> workspace)
-      : options_(options),
-        forward_(std::move(forward)),
-        cache_(std::move(cache)),
-        workspace_(std::move(workspace)),
-        slot_tokens_(options.limits.generated_rows),
-        resources_{workers,
-                   weights,
-                   options_.config,
-                   CpuWorkspace(options_, static_cast<float*>(workspace_.get())),
-                   CpuCache(options_, static_cast<std::byte*>(cache_.get())),
-                   slot_tokens_} {}
+  CpuExecutor(Workers& workers, const ModelSpec& spec, const CpuWeights& weights,
+              const ExecutorOptions& options)
+      : workers_(workers), spec_(spec), weights_(weights), options_(options) {}
 
-  CpuResources& resources() { return resources_; }
-
-  bool asynchronous() const override { return false; }
-
-  absl::Status Forward(const Batch& batch) override {
-    if (options_.config.streams.count > 0) {
-      CpuStreamOps ops(resources_, batch);
-      forward_(ops);
-    } else {
-      CpuOps ops(resources_, batch);
-      forward_(ops);
+  absl::Status Start(CpuExecutor* target) {
+    layers_.emplace(planner_);
+    ASSIGN_OR_RETURN(memory_, ZeroedMemory(planner_.plan().memory.total()));
+    planner_.Place(static_cast<uint8_t*>(memory_.get()));
+    CpuBuffers& buffers = layers_.emplace(planner_).buffers;
+    if (target != nullptr) {
+      CpuBuffers& followed = target->layers_->buffers;
+      buffers.slot_tokens = followed.slot_tokens;
+      followed.taps = buffers.taps;
+      followed.tapped_layers = spec_.draft->taps;
     }
     return absl::OkStatus();
   }
 
+  bool asynchronous() const override { return false; }
+
+  absl::Status Forward(const Batch& batch) override {
+    Run(batch, nullptr);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<PickedToken>> Draft(std::span<const Batch> batches,
+                                                 const SampleBatch& samples) override {
+    CpuPicks picks{samples};
+    for (const Batch& batch : batches) Run(batch, &picks);
+    return std::move(picks.picked);
+  }
+
   absl::Status Sample(const SampleBatch& batch) override {
     results_.resize(batch.rows.size());
-    resources_.workers.Run(std::ssize(batch.rows), [&](int64_t i) {
+    workers_.Run(std::ssize(batch.rows), [&](int64_t i) {
       const SampleRow& row = batch.rows[i];
       results_[i] = cpu::Sample(row, batch.edits, batch.masks, LogitsOf(row.logits_row));
-      resources_.slot_tokens[row.slot] = std::max(results_[i].token, 0);
+      layers_->buffers.slot_tokens[row.slot] = std::max(results_[i].token, 0);
     });
     return absl::OkStatus();
   }
@@ -61,41 +73,49 @@ class CpuExecutor final : public Executor {
   }
 
   absl::StatusOr<std::vector<float>> ReadHidden(int output) override {
-    const float* normed = resources_.work.normed[output];
-    return std::vector<float>(normed, normed + options_.config.hidden);
+    const float* normed = layers_->buffers.normed[output];
+    return std::vector<float>(normed, normed + spec_.hidden);
+  }
+
+  absl::StatusOr<std::vector<uint8_t>> ReadScratch(std::string_view name) override {
+    const std::span<const uint8_t> scratch = planner_.FindScratch(name);
+    return std::vector(scratch.begin(), scratch.end());
   }
 
  private:
-  std::span<float> LogitsOf(int output) const {
-    return {resources_.work.logits[output], static_cast<size_t>(options_.config.vocab)};
+  void Run(const Batch& batch, CpuPicks* picks) const {
+    layers_->network.Run(CpuStep(workers_, spec_, weights_, layers_->buffers, batch, picks));
   }
 
+  std::span<float> LogitsOf(int output) const {
+    return {layers_->buffers.logits[output], static_cast<size_t>(spec_.vocab)};
+  }
+
+  Workers& workers_;
+  const ModelSpec& spec_;
+  const CpuWeights& weights_;
   const ExecutorOptions options_;
-  const ForwardPass forward_;
-  const std::shared_ptr<void> cache_;
-  const std::shared_ptr<void> workspace_;
-  std::vector<int32_t> slot_tokens_;
-  CpuResources resources_;
+  CpuPlanner planner_{spec_, options_};
+  std::shared_ptr<void> memory_;
+  std::optional<CpuLayers> layers_;
   std::vector<SampleResult> results_;
 };
 
 }  // namespace
 
-CpuResources& ResourcesOf(Executor& executor) { return static_cast<CpuExecutor&>(executor).resources(); }
-
-MemoryPlan PlanCpuExecutor(const ExecutorOptions& options) {
-  return {.cache = CpuCache(options, nullptr).bytes(),
-          .workspace = CpuWorkspace(options, nullptr).floats * int64_t{sizeof(float)}};
+ExecutorPlan PlanCpuExecutor(const ModelSpec& spec, const ExecutorOptions& options) {
+  CpuPlanner planner(spec, options);
+  const CpuLayers measured(planner);
+  return planner.plan();
 }
 
-absl::StatusOr<std::unique_ptr<Executor>> NewCpuExecutor(Workers& workers, const CpuWeights& weights,
-                                                         const ExecutorOptions& options,
-                                                         ForwardPass forward) {
-  const MemoryPlan plan = PlanCpuExecutor(options);
-  ASSIGN_OR_RETURN(std::shared_ptr<void> cache, ZeroedMemory(plan.cache));
-  ASSIGN_OR_RETURN(std::shared_ptr<void> workspace, ZeroedMemory(plan.workspace));
-  return std::make_unique<CpuExecutor>(workers, weights, options, std::move(forward), std::move(cache),
-                                       std::move(workspace));
+absl::StatusOr<std::unique_ptr<ModelExecutor>> NewCpuExecutor(Workers& workers, const ModelSpec& spec,
+                                                              const CpuWeights& weights,
+                                                              const ExecutorOptions& options,
+                                                              Executor* target) {
+  auto executor = std::make_unique<CpuExecutor>(workers, spec, weights, options);
+  RETURN_IF_ERROR(executor->Start(static_cast<CpuExecutor*>(target)));
+  return executor;
 }
 
 }  // namespace iskra

@@ -1,21 +1,19 @@
-// Runs batches on the CPU in FP32, over an FP16 cache. It is the reference for the CUDA device.
+// Runs the batches of a model or a drafter on the CPU.
 #pragma once
 
 #include <memory>
 
+#include "base/workers.h"
 #include "engine/cpu/cpu_weights.h"
 #include "engine/device/device.h"
 
 namespace iskra {
 
-struct CpuResources;
+ExecutorPlan PlanCpuExecutor(const ModelSpec& spec, const ExecutorOptions& options);
 
-// For a drafter that follows the executor.
-CpuResources& ResourcesOf(Executor& executor);
-
-MemoryPlan PlanCpuExecutor(const ExecutorOptions& options);
-
-absl::StatusOr<std::unique_ptr<Executor>> NewCpuExecutor(Workers& workers, const CpuWeights& weights,
-                                                         const ExecutorOptions& options, ForwardPass forward);
+absl::StatusOr<std::unique_ptr<ModelExecutor>> NewCpuExecutor(Workers& workers, const ModelSpec& spec,
+                                                              const CpuWeights& weights,
+                                                              const ExecutorOptions& options,
+                                                              Executor* target);
 
 }  // namespace iskra

@@ -37,21 +37,21 @@ int64_t HeldBytes(const CpuMatrix& matrix) { return RoundUp(matrix.held.rows * m
 
 }  // namespace
 
-LinearId CpuWeights::AddLinear(LinearSource source) {
+void CpuWeights::AddLinear(LinearSource source) {
   std::vector<CpuMatrix>& parts = linears_.emplace_back();
   for (const MatrixSource& part : source.parts) bytes_ += HeldBytes(parts.emplace_back(PlanMatrix(part)));
-  for (const MatrixSource& bias : source.biases) bytes_ += VectorBytes(bias);
+  for (const std::optional<MatrixSource>& bias : source.biases)
+    bytes_ += bias.transform(VectorBytes).value_or(0);
   linear_sources_.push_back(std::move(source));
-  return static_cast<LinearId>(linears_.size() - 1);
 }
 
-VectorId CpuWeights::AddVector(MatrixSource source) {
+void CpuWeights::AddVector(MatrixSource source) {
   bytes_ += VectorBytes(source);
   vector_sources_.push_back(std::move(source));
-  return static_cast<VectorId>(vector_sources_.size() - 1);
 }
 
 std::span<const float> CpuWeights::vector(VectorId id) const {
+  if (id < VectorId::kNone) return static_cast<const CpuWeights*>(lender_)->vector(Borrowed(id));
   return id == VectorId::kNone ? std::span<const float>() : vectors_[static_cast<int>(id)];
 }
 
@@ -94,8 +94,8 @@ absl::Status CpuWeights::Load(const LoadProgress& progress) {
       uint8_t* out = static_cast<uint8_t*>(memory_.get()) + offset;
       matrix.held.data = out;
       RETURN_IF_ERROR(LoadMatrix(source.parts[part], matrix, out));
-      if (!source.biases.empty()) {
-        ASSIGN_OR_RETURN(matrix.bias, source.biases[part].ReadVector());
+      if (const MatrixSource* bias = source.BiasOf(part)) {
+        ASSIGN_OR_RETURN(matrix.bias, bias->ReadVector());
       }
       offset += HeldBytes(matrix);
       if (progress && !progress(static_cast<float>(offset) / static_cast<float>(bytes_))) {

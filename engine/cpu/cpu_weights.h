@@ -25,14 +25,14 @@ class CpuWeights final : public Weights {
  public:
   explicit CpuWeights(Workers& workers) : workers_(workers) {}
 
-  LinearId AddLinear(LinearSource source) override;
-  VectorId AddVector(MatrixSource source) override;
+  void AddLinear(LinearSource source) override;
+  void AddVector(MatrixSource source) override;
   int64_t bytes() const override { return bytes_; }
   absl::Status Load(const LoadProgress& progress) override;
 
   std::span<const CpuMatrix> parts(LinearId linear) const {
-    return linear < LinearId{} ? static_cast<const CpuWeights*>(lender_)->parts(Borrowed(linear))
-                               : linears_[static_cast<int>(linear)];
+    return linear < LinearId::kNone ? static_cast<const CpuWeights*>(lender_)->parts(Borrowed(linear))
+                                    : linears_[static_cast<int>(linear)];
   }
   std::span<const float> vector(VectorId id) const;  // Empty for kNone.
 

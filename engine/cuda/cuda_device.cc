@@ -6,9 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "engine/cuda/cuda_draft_executor.h"
 #include "engine/cuda/cuda_executor.h"
-#include "engine/cuda/kernel_limits.h"
 
 namespace iskra {
 namespace {
@@ -44,31 +42,21 @@ class CudaDevice final : public Device {
     return static_cast<double>(kBytes * kReads) / best.count();
   }
 
-  absl::Status CheckKernels(const ModelConfig& config) const override { return CheckCudaKernels(config); }
-
   // Sixteen prompt rows an SM: enough for full tiles, in a step that holds other streams up only briefly.
   BatchLimits PreferredLimits() const override {
     return {.prompt_rows = std::clamp(gpu_.sms * 16 / 256 * 256, 512, 2048), .generated_rows = 64};
   }
 
-  MemoryPlan PlanExecutor(const ExecutorOptions& options) const override { return PlanCudaExecutor(options); }
+  ExecutorPlan PlanExecutor(const ModelSpec& spec, const ExecutorOptions& options) const override {
+    return PlanCudaExecutor(spec, options);
+  }
 
   std::unique_ptr<Weights> NewWeights() const override { return std::make_unique<CudaWeights>(); }
 
-  absl::StatusOr<std::unique_ptr<Executor>> NewExecutor(const Weights& weights,
-                                                        const ExecutorOptions& options,
-                                                        ForwardPass forward) override {
-    return NewCudaExecutor(gpu_, static_cast<const CudaWeights&>(weights), options, std::move(forward));
-  }
-
-  MemoryPlan PlanDraftExecutor(const DraftExecutorOptions& options) const override {
-    return PlanCudaDraftExecutor(options);
-  }
-
-  absl::StatusOr<std::unique_ptr<DraftExecutor>> NewDraftExecutor(Executor& target, const Weights& weights,
-                                                                  const DraftExecutorOptions& options,
-                                                                  DraftPasses passes) override {
-    return NewCudaDraftExecutor(target, static_cast<const CudaWeights&>(weights), options, std::move(passes));
+  absl::StatusOr<std::unique_ptr<ModelExecutor>> NewExecutor(const ModelSpec& spec, const Weights& weights,
+                                                             const ExecutorOptions& options,
+                                                             Executor* target) override {
+    return NewCudaExecutor(gpu_, spec, static_cast<const CudaWeights&>(weights), options, target);
   }
 
  private:
@@ -78,7 +66,7 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Device>> OpenCudaDevice(bool portable_kernels) {
+absl::StatusOr<std::shared_ptr<Device>> OpenCudaDevice(const DeviceOptions& options) {
   int driver = 0;
   int count = 0;
   cudaDriverGetVersion(&driver);
@@ -92,13 +80,14 @@ absl::StatusOr<std::shared_ptr<Device>> OpenCudaDevice(bool portable_kernels) {
   RETURN_IF_ERROR(CudaStatus(cudaGetDeviceProperties(&properties, 0), "opening the GPU"));
   const std::string architecture = absl::StrCat(properties.major, properties.minor);
   cuda::Gpu gpu;
-  const cudaError_t described = cuda::DescribeGpu(portable_kernels, gpu);
+  const cudaError_t described = cuda::DescribeGpu(options.portable_kernels, gpu);
   if (described == cudaErrorNoKernelImageForDevice) {
     return absl::FailedPreconditionError(absl::StrCat("this build has no kernels for ", properties.name,
                                                       " (sm_", architecture,
                                                       "): build it on this machine, or pass --device cpu"));
   }
   RETURN_IF_ERROR(CudaStatus(described, "opening the GPU"));
+  gpu.overlap = gpu.overlap && options.overlap;
   return std::make_shared<CudaDevice>(
       gpu, DeviceInfo{.kind = DeviceKind::kCuda,
                       .name = absl::StrCat(properties.name, " (sm_", architecture,

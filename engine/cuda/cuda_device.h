@@ -8,6 +8,6 @@ namespace iskra {
 
 // Fails with NotFound if the machine has no NVIDIA GPU or no driver, and with another code if it has one that
 // cannot be used.
-absl::StatusOr<std::shared_ptr<Device>> OpenCudaDevice(bool portable_kernels);
+absl::StatusOr<std::shared_ptr<Device>> OpenCudaDevice(const DeviceOptions& options);
 
 }  // namespace iskra

@@ -1,4 +1,4 @@
-// Runs batches on a stream of its own. Steps of generated rows replay CUDA graphs.
+// Runs the batches of a model or a drafter on a CUDA stream. Steps of generated rows replay CUDA graphs.
 #pragma once
 
 #include <memory>
@@ -8,20 +8,11 @@
 
 namespace iskra {
 
-struct Workspace;
+ExecutorPlan PlanCudaExecutor(const ModelSpec& spec, const ExecutorOptions& options);
 
-// What a drafter shares with the executor that it follows.
-struct CudaTarget {
-  cuda::Gpu gpu;
-  Workspace& work;
-};
-
-CudaTarget AsCudaTarget(Executor& executor);
-
-MemoryPlan PlanCudaExecutor(const ExecutorOptions& options);
-
-absl::StatusOr<std::unique_ptr<Executor>> NewCudaExecutor(const cuda::Gpu& gpu, const CudaWeights& weights,
-                                                          const ExecutorOptions& options,
-                                                          ForwardPass forward);
+absl::StatusOr<std::unique_ptr<ModelExecutor>> NewCudaExecutor(const cuda::Gpu& gpu, const ModelSpec& spec,
+                                                               const CudaWeights& weights,
+                                                               const ExecutorOptions& options,
+                                                               Executor* target);
 
 }  // namespace iskra

@@ -51,8 +51,8 @@ absl::StatusOr<std::vector<float>> MakeAffine(const LinearSource& source, int fi
     const float unit = FactorUnit(part.adjustments.input.get());
     ASSIGN_OR_RETURN(const std::vector<float> scales, part.adjustments.RowScales(part.rows));
     std::vector<float> biases(part.rows);
-    if (!source.biases.empty()) {
-      ASSIGN_OR_RETURN(biases, source.biases[first + p].ReadVector());
+    if (const MatrixSource* bias = source.BiasOf(first + p)) {
+      ASSIGN_OR_RETURN(biases, bias->ReadVector());
     }
     for (size_t row = 0; row < scales.size(); ++row) {
       const size_t at = row / run * kTileRows + size_t{1} * p * run + row % run;
@@ -93,15 +93,9 @@ absl::Status CheckLimits(const LinearSource& source) {
 
 }  // namespace
 
-LinearId CudaWeights::AddLinear(LinearSource source) {
-  linear_sources_.push_back(std::move(source));
-  return static_cast<LinearId>(linear_sources_.size() - 1);
-}
+void CudaWeights::AddLinear(LinearSource source) { linear_sources_.push_back(std::move(source)); }
 
-VectorId CudaWeights::AddVector(MatrixSource source) {
-  vector_sources_.push_back(std::move(source));
-  return static_cast<VectorId>(vector_sources_.size() - 1);
-}
+void CudaWeights::AddVector(MatrixSource source) { vector_sources_.push_back(std::move(source)); }
 
 float* CudaWeights::Placement::AddArray(int64_t floats, decltype(ArrayUpload::make) make) {
   return arrays.emplace_back(std::move(make), carver.Take<float>(RoundUp(floats, kTileColumns))).out;

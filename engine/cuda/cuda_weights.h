@@ -31,16 +31,17 @@ struct CudaLinear : cuda::PackedLinear {
 
 class CudaWeights final : public Weights {
  public:
-  LinearId AddLinear(LinearSource source) override;
-  VectorId AddVector(MatrixSource source) override;
+  void AddLinear(LinearSource source) override;
+  void AddVector(MatrixSource source) override;
   int64_t bytes() const override;
   absl::Status Load(const LoadProgress& progress) override;
 
   const CudaLinear& linear(LinearId linear) const {
-    return linear < LinearId{} ? static_cast<const CudaWeights*>(lender_)->linear(Borrowed(linear))
-                               : placed_.linears[static_cast<int>(linear)];
+    return linear < LinearId::kNone ? static_cast<const CudaWeights*>(lender_)->linear(Borrowed(linear))
+                                    : placed_.linears[static_cast<int>(linear)];
   }
   CudaVector vector(VectorId vector) const {
+    if (vector < VectorId::kNone) return static_cast<const CudaWeights*>(lender_)->vector(Borrowed(vector));
     return vector == VectorId::kNone ? CudaVector{} : placed_.vectors[static_cast<int>(vector)];
   }
 

@@ -54,7 +54,7 @@ absl::StatusOr<std::vector<T>> Download(const T* from, size_t count, cudaStream_
 // Replays the latest shapes of step from CUDA graphs.
 class GraphCache {
  public:
-  using Key = std::array<int, 3>;
+  using Key = std::array<int, 4>;
 
   // `launch` must do the same on the stream whenever the key is the same.
   absl::Status Launch(const Key& key, cudaStream_t stream, absl::FunctionRef<void()> launch) {

@@ -3,7 +3,7 @@
 
 namespace iskra {
 
-absl::StatusOr<std::shared_ptr<Device>> OpenCudaDevice(bool /*portable_kernels*/) {
+absl::StatusOr<std::shared_ptr<Device>> OpenCudaDevice(const DeviceOptions& /*options*/) {
   return absl::NotFoundError("this build has no CUDA support");
 }
 

@@ -27,6 +27,8 @@ struct SequenceRows {
   StateUse state;      // For a model with recurrent layers.
   int slot = 0;        // For a drafter that follows the batch.
   bool causal = true;  // Otherwise each row sees them all. Only generated rows may.
+
+  std::span<const int32_t> Pages(bool windowed) const { return windowed ? window_pages : pages; }
 };
 
 struct Batch {
@@ -34,6 +36,12 @@ struct Batch {
   std::vector<int32_t> tokens;  // Ids, or TokenOfSlot.
   std::vector<SequenceRows> sequences;
   std::vector<int32_t> outputs;  // The rows that get logits, in the order of the logits.
+
+  // For a drafter:
+  bool cache_only = false;
+  std::vector<int32_t> previous;  // For each output, the token before its own; or TokenOfSlot.
+  std::vector<int32_t> saved;     // For each row of an MTP head, the place that gets its hidden state,
+  std::vector<int32_t> recalled;  // and the one that holds the state before it.
 };
 
 struct SampleBatch {

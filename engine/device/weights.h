@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "engine/layers/ids.h"
 #include "loader/formats/adjustments.h"
 #include "loader/formats/format.h"
 
@@ -25,31 +27,28 @@ struct MatrixSource {
   absl::StatusOr<std::vector<float>> ReadVector() const;  // Every row, adjusted, one after the other.
 };
 
-// Matrices that take the same input, each in its own format.
+// A LinearSpec, with each matrix in its own format.
 struct LinearSource {
   std::vector<MatrixSource> parts;
-  std::vector<MatrixSource> biases;  // One per part, with a value for each of its rows; or none.
-  bool gated = false;  // The output is the Gating of parts 0 and 1; otherwise the parts' outputs in a row.
-  int experts = 1;     // The rows of each part are this many matrices of one size, one after the other.
+  std::vector<std::optional<MatrixSource>> biases;
+  bool gated = false;
+  int experts = 1;
+
+  const MatrixSource* BiasOf(size_t part) const {
+    return part < biases.size() && biases[part] ? &*biases[part] : nullptr;
+  }
 };
-
-// Handles, valid for the Weights that gave them.
-enum class LinearId : int32_t {};
-enum class VectorId : int32_t { kNone = -1 };
-
-// The handle of a lender's linear in the Weights that borrow from it, and the other way round.
-constexpr LinearId Borrowed(LinearId linear) { return LinearId{~static_cast<int32_t>(linear)}; }
 
 // Gets the share done, from any thread, and returns false to cancel.
 using LoadProgress = std::function<bool(float)>;
 
-// Everything is declared first, so that its size is known before anything is allocated.
+// Everything is declared first, so that its size is known before anything is allocated. Ids count from 0.
 class Weights {
  public:
   virtual ~Weights() = default;
 
-  virtual LinearId AddLinear(LinearSource source) = 0;
-  virtual VectorId AddVector(MatrixSource source) = 0;
+  virtual void AddLinear(LinearSource source) = 0;
+  virtual void AddVector(MatrixSource source) = 0;
   virtual int64_t bytes() const = 0;
 
   // Allocates and reads it all. The sources are not used afterwards.

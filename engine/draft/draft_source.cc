@@ -5,14 +5,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "engine/cache/cache_sizes.h"
 #include "engine/draft/learned_drafter.h"
 #include "engine/draft/model_drafter.h"
 #include "engine/draft/ngram_drafter.h"
 #include "engine/draft/simulated_drafter.h"
+#include "engine/model/cache_sizes.h"
 #include "loader/files/file.h"
 #include "loader/files/gguf.h"
-#include "loader/model/stored_drafter.h"
+#include "loader/model/drafters/stored_drafter.h"
 
 namespace iskra {
 namespace {
@@ -23,16 +23,17 @@ class SmallModelSource final : public DraftSource {
       : checkpoint_(std::move(checkpoint)) {}
 
   MemoryPlan Plan(const Device& device, const EngineOptions& options) const override {
-    MemoryPlan plan = device.PlanExecutor(SmallModelOptions(device, checkpoint_->config(), options));
-    plan.weights = WeightBytes(device, *checkpoint_);
+    const ModelSpec& spec = checkpoint_->spec();
+    MemoryPlan plan = device.PlanExecutor(spec, SmallModelOptions(device, spec, options)).memory;
+    plan.weights = WeightBytes(device, spec, FinderOf(checkpoint_->tensors()));
     return plan;
   }
 
   absl::StatusOr<std::unique_ptr<Drafter>> Start(const std::shared_ptr<const Model>& target,
                                                  Executor& /*executor*/,
                                                  const EngineOptions& options) const override {
-    const std::shared_ptr<Device> device(target, &target->device());
-    ASSIGN_OR_RETURN(auto model, Model::Load(device, checkpoint_->config(), FinderOf(*checkpoint_)));
+    ASSIGN_OR_RETURN(auto model, Model::Load(target->shared_device(), checkpoint_->spec(),
+                                             FinderOf(checkpoint_->tensors())));
     return StartSmallModel(std::move(model), options);
   }
 
@@ -43,21 +44,15 @@ class SmallModelSource final : public DraftSource {
 absl::StatusOr<std::shared_ptr<const DraftSource>> OpenSmallModel(const std::filesystem::path& path,
                                                                   const Checkpoint& target) {
   ASSIGN_OR_RETURN(std::shared_ptr<const Checkpoint> draft, Checkpoint::Open(path));
-  RETURN_IF_ERROR(CheckDraftVocabulary(path, draft->config().vocab, target.config()));
+  RETURN_IF_ERROR(CheckDraftVocabulary(path, draft->spec().vocab, target.spec()));
   return std::make_shared<const SmallModelSource>(std::move(draft));
 }
 
 absl::StatusOr<std::shared_ptr<const DraftSource>> AsSource(absl::StatusOr<StoredDrafter> read) {
   RETURN_IF_ERROR(read.status());
   const auto stored = std::make_shared<const StoredDrafter>(*std::move(read));
-  const auto finder = [&](const auto& tensors) {
-    return [stored, &tensors](auto role, int layer) {
-      const auto found = tensors.find({role, layer});
-      return SourceOf(found == tensors.end() ? nullptr : &found->second);
-    };
-  };
   return std::make_shared<const LearnedSource>(
-      stored->config, DrafterTensors{finder(stored->layers), finder(stored->others)});
+      stored->spec, [stored](const TensorSpec& tensor) { return FinderOf(stored->tensors)(tensor); });
 }
 
 absl::StatusOr<std::string> DraftType(const std::filesystem::path& path) {
@@ -80,34 +75,30 @@ absl::StatusOr<std::string> DraftType(const std::filesystem::path& path) {
 absl::StatusOr<std::shared_ptr<const DraftSource>> OpenDraftSource(const std::filesystem::path& path,
                                                                    std::span<const std::string> types,
                                                                    const Checkpoint& target) {
-  const absl::Status unlearned = absl::InvalidArgumentError(
-      absl::StrCat("iskra has no learned drafters for the family ", target.config().family));
-  const bool learns = target.config().streams.count == 0;
   if (path.empty() && std::ranges::count(types, "draft-mtp") > 0)
-    return learns ? AsSource(ReadMtpHead(target.path(), target)) : unlearned;
+    return AsSource(ReadMtpHead(target.path(), target.spec()));
   if (path.empty()) return absl::InvalidArgumentError("this spec-type needs model-draft or hf-repo-draft");
   ASSIGN_OR_RETURN(const std::string type, DraftType(path));
   if (!types.empty() && std::ranges::count(types, type) == 0) {
     return FileError(path, absl::StrCat("its type is ", type, ", which spec-type does not list"));
   }
   if (type == "draft-simple") return OpenSmallModel(path, target);
-  if (!learns) return unlearned;
-  if (type == "draft-mtp") return AsSource(ReadMtpHead(path, target));
+  if (type == "draft-mtp") return AsSource(ReadMtpHead(path, target.spec()));
   if (type == "draft-dflash" || type == "draft-dspark") {
-    ASSIGN_OR_RETURN(const Gguf gguf, ReadGguf(path));
-    return AsSource(ReadBlockDrafter(gguf, target));
+    ASSIGN_OR_RETURN(Gguf gguf, ReadGguf(path));
+    return AsSource(ReadBlockDrafter(std::move(gguf), target.spec()));
   }
   return FileError(path, absl::StrCat("its type is ", type, ", which iskra lacks"));
 }
 
-ExecutorOptions SmallModelOptions(const Device& device, const ModelConfig& config, EngineOptions options) {
+ExecutorOptions SmallModelOptions(const Device& device, const ModelSpec& spec, EngineOptions options) {
   options.draft = {};
-  return ExecutorOptionsFor(device, config, options);
+  return ExecutorOptionsFor(device, spec, options);
 }
 
 absl::StatusOr<std::unique_ptr<Drafter>> StartSmallModel(std::shared_ptr<const Model> model,
                                                          const EngineOptions& options) {
-  const ExecutorOptions sizes = SmallModelOptions(model->device(), model->config(), options);
+  const ExecutorOptions sizes = SmallModelOptions(model->device(), model->spec(), options);
   ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, model->NewExecutor(sizes));
   return NewModelDrafter(std::move(model), std::move(executor), sizes);
 }

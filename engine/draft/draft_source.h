@@ -17,7 +17,7 @@ absl::StatusOr<std::shared_ptr<const DraftSource>> OpenDraftSource(const std::fi
                                                                    const Checkpoint& target);
 
 // A small model's options, given its target's.
-ExecutorOptions SmallModelOptions(const Device& device, const ModelConfig& config, EngineOptions options);
+ExecutorOptions SmallModelOptions(const Device& device, const ModelSpec& spec, EngineOptions options);
 absl::StatusOr<std::unique_ptr<Drafter>> StartSmallModel(std::shared_ptr<const Model> model,
                                                          const EngineOptions& options);
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/status_macros.h"
-#include "engine/cache/cache_sizes.h"
+#include "engine/model/cache_sizes.h"
 
 namespace iskra {
 namespace {
@@ -32,7 +32,7 @@ class HiddenPlaces {
     return OfSlot(slot, position - 1);
   }
 
-  void Place(const SequenceRows& sequence, DraftBatch& batch) {
+  void Place(const SequenceRows& sequence, Batch& batch) {
     int before = Before(sequence.slot, sequence.pages, sequence.position);
     slots_[sequence.slot] ^= 1;
     for (int i = 0; i < sequence.rows; ++i) {
@@ -40,7 +40,7 @@ class HiddenPlaces {
       const bool lasts = next % kPageTokens == 0 || i >= sequence.rows - tail_;
       batch.recalled.push_back(before);
       before = lasts ? Before(sequence.slot, sequence.pages, next) : OfRow(sequence.first_row + i);
-      batch.kept.push_back(before);
+      batch.saved.push_back(before);
     }
   }
 
@@ -56,54 +56,56 @@ class HiddenPlaces {
 };
 
 struct LearnedSizes {
-  LearnedSizes(const Device& device, const DrafterConfig& config, const EngineOptions& options)
-      : target(ExecutorOptionsFor(device, config.layers, options)),
-        own{config, target},
+  LearnedSizes(const Device& device, const ModelSpec& spec, const EngineOptions& options)
+      : target(ExecutorOptionsFor(device, spec, options)),
+        own(target),
         places(target, std::max(target.limits.prompt_rows, target.limits.generated_rows)) {
-    BatchLimits& limits = own.sizes.limits;
+    const int block = spec.draft->block;
+    BatchLimits& limits = own.limits;
     limits.prompt_rows = std::max(limits.prompt_rows, limits.generated_rows);
-    limits.generated_rows = std::max(std::min(limits.generated_rows, 64), config.block);
-    limits.attended = int64_t{std::max(config.block, 4)} * (target.pages + 1) * kPageTokens;
+    limits.generated_rows = std::max(std::min(limits.generated_rows, 64), block);
+    limits.attended = int64_t{std::max(block, 4)} * (target.pages + 1) * kPageTokens;
     // Each sequence of a round has a spare page, for rows that the target has none for yet.
-    own.sizes.pages = own.sizes.window_pages =
-        target.pages + limits.generated_rows / std::max(config.block, 1);
-    if (config.block > 0) return;
-    own.places = places.size();
-    own.batches = options.draft.most_tokens;
+    own.pages = own.window_pages = target.pages + limits.generated_rows / std::max(block, 1);
+    own.batches = block > 0 ? 1 : options.draft.most_tokens;
+    own.places = block > 0 ? 0 : places.size();
   }
 
   ExecutorOptions target;  // Its pages and limits are the target's.
-  DraftExecutorOptions own;
+  ExecutorOptions own;
   HiddenPlaces places;
 };
 
 class LearnedDrafter final : public Drafter {
  public:
-  LearnedDrafter(std::unique_ptr<Weights> weights, std::unique_ptr<DraftExecutor> executor,
+  LearnedDrafter(std::shared_ptr<const Model> model, std::unique_ptr<ModelExecutor> executor,
                  LearnedSizes sizes, bool adaptive, LearnedSource::Observer observer)
-      : weights_(std::move(weights)),
+      : model_(std::move(model)),
         executor_(std::move(executor)),
         sizes_(std::move(sizes)),
         adaptive_(adaptive),
         observer_(std::move(observer)) {}
 
   int Longest() const override {
-    return config_.block > 0 ? config_.block - config_.first_draft_row : sizes_.own.batches;
+    return draft_.block > 0 ? draft_.block - draft_.first_draft_row : sizes_.own.batches;
   }
-  int Passes(int tokens) const override { return config_.block > 0 ? 1 : tokens; }
+  int Passes(int tokens) const override { return draft_.block > 0 ? 1 : tokens; }
 
   absl::Status Follow(const Batch& batch) override {
     const bool many = std::ssize(batch.tokens) > limits_.generated_rows;
-    DraftBatch own{{many ? Phase::kPrompt : batch.phase, batch.tokens, batch.sequences}};
-    for (SequenceRows& sequence : own.batch.sequences) {
+    Batch own{.phase = many ? Phase::kPrompt : batch.phase,
+              .tokens = batch.tokens,
+              .sequences = batch.sequences,
+              .cache_only = true};
+    for (SequenceRows& sequence : own.sequences) {
       sequence.window_pages = sequence.pages;
-      if (config_.block == 0) sizes_.places.Place(sequence, own);
+      if (draft_.block == 0) sizes_.places.Place(sequence, own);
     }
-    return executor_->Follow(own);
+    return executor_->Forward(own);
   }
 
   absl::Status Propose(std::span<DraftJob> jobs) override {
-    const int rows = std::max(config_.block, 1);
+    const int rows = std::max(draft_.block, 1);
     while (!jobs.empty()) {
       int64_t attended = 0;
       int count = 0;
@@ -132,11 +134,11 @@ class LearnedDrafter final : public Drafter {
       const int spare = sizes_.target.pages + static_cast<int>(pages.size());
       pages.emplace_back(job.pages.begin(), job.pages.end()).push_back(spare);
     }
-    std::vector<DraftBatch> batches;
-    if (config_.block > 0) batches.push_back(Blocks(jobs, pages, steps));
-    for (int step = 0; step < steps && config_.block == 0; ++step) batches.push_back(Rows(jobs, pages, step));
+    std::vector<Batch> batches;
+    if (draft_.block > 0) batches.push_back(Blocks(jobs, pages, steps));
+    for (int step = 0; step < steps && draft_.block == 0; ++step) batches.push_back(Rows(jobs, pages, step));
     ASSIGN_OR_RETURN(const std::vector<PickedToken> picks,
-                     executor_->Draft(batches, Samples(jobs, steps, batches[0].batch.outputs.size())));
+                     executor_->Draft(batches, Samples(jobs, steps, batches[0].outputs.size())));
     for (size_t i = 0; i < jobs.size(); ++i) {
       float chance = 1;
       // The first draft always stays, so that the policy learns what the drafter is worth.
@@ -150,38 +152,35 @@ class LearnedDrafter final : public Drafter {
     return observer_ ? observer_(picks, *executor_) : absl::OkStatus();
   }
 
-  DraftBatch Blocks(std::span<const DraftJob> jobs, std::span<const std::vector<int32_t>> pages,
-                    int steps) const {
-    DraftBatch own{{Phase::kGenerated}};
-    Batch& batch = own.batch;
+  Batch Blocks(std::span<const DraftJob> jobs, std::span<const std::vector<int32_t>> pages, int steps) const {
+    Batch batch{Phase::kGenerated};
     for (int i = 0; i < std::ssize(jobs); ++i) {
-      batch.sequences.push_back({.first_row = i * config_.block,
-                                 .rows = config_.block,
+      batch.sequences.push_back({.first_row = i * draft_.block,
+                                 .rows = draft_.block,
                                  .position = PositionOf(jobs[i]),
                                  .pages = pages[i],
                                  .window_pages = pages[i],
-                                 .causal = config_.causal});
+                                 .causal = draft_.causal});
       batch.tokens.push_back(jobs[i].context.tokens.back());
-      batch.tokens.insert(batch.tokens.end(), config_.block - 1, config_.mask_token);
+      batch.tokens.insert(batch.tokens.end(), draft_.block - 1, draft_.mask_token);
     }
     for (int step = 0; step < steps; ++step) {
       for (int i = 0; i < std::ssize(jobs); ++i) {
-        batch.outputs.push_back(i * config_.block + config_.first_draft_row + step);
-        own.previous.push_back(Previous(jobs[i], step));
+        batch.outputs.push_back(i * draft_.block + draft_.first_draft_row + step);
+        batch.previous.push_back(Previous(jobs[i], step));
       }
     }
-    return own;
+    return batch;
   }
 
-  DraftBatch Rows(std::span<const DraftJob> jobs, std::span<const std::vector<int32_t>> pages,
-                  int step) const {
-    DraftBatch own{{Phase::kGenerated}};
+  Batch Rows(std::span<const DraftJob> jobs, std::span<const std::vector<int32_t>> pages, int step) const {
+    Batch own{Phase::kGenerated};
     for (int i = 0; i < std::ssize(jobs); ++i) {
       const int position = PositionOf(jobs[i]);
-      own.batch.sequences.push_back({i, 1, position + step, pages[i], pages[i]});
-      own.batch.tokens.push_back(Previous(jobs[i], step));
-      own.batch.outputs.push_back(i);
-      own.kept.push_back(HiddenPlaces::OfRow(i));
+      own.sequences.push_back({i, 1, position + step, pages[i], pages[i]});
+      own.tokens.push_back(Previous(jobs[i], step));
+      own.outputs.push_back(i);
+      own.saved.push_back(HiddenPlaces::OfRow(i));
       own.recalled.push_back(step > 0 ? HiddenPlaces::OfRow(i)
                                       : sizes_.places.Before(jobs[i].context.slot, pages[i], position));
     }
@@ -200,11 +199,11 @@ class LearnedDrafter final : public Drafter {
     return samples;
   }
 
-  const std::unique_ptr<Weights> weights_;
-  const std::unique_ptr<DraftExecutor> executor_;
+  const std::shared_ptr<const Model> model_;
+  const std::unique_ptr<ModelExecutor> executor_;
   LearnedSizes sizes_;
-  const DrafterConfig& config_ = sizes_.own.drafter;
-  const BatchLimits& limits_ = sizes_.own.sizes.limits;
+  const DraftSpec& draft_ = *model_->spec().draft;
+  const BatchLimits& limits_ = sizes_.own.limits;
   const bool adaptive_;
   const LearnedSource::Observer observer_;
 };
@@ -212,26 +211,18 @@ class LearnedDrafter final : public Drafter {
 }  // namespace
 
 MemoryPlan LearnedSource::Plan(const Device& device, const EngineOptions& options) const {
-  const LearnedSizes sizes(device, config_, options);
-  MemoryPlan plan = device.PlanDraftExecutor(sizes.own);
-  const std::unique_ptr<Weights> weights = device.NewWeights();
-  DeclareDrafter(config_, tensors_, {}, *weights);
-  plan.weights = weights->bytes();
+  MemoryPlan plan = device.PlanExecutor(spec_, LearnedSizes(device, spec_, options).own).memory;
+  plan.weights = WeightBytes(device, spec_, tensors_);
   return plan;
 }
 
 absl::StatusOr<std::unique_ptr<Drafter>> LearnedSource::StartObserved(
     const std::shared_ptr<const Model>& target, Executor& executor, const EngineOptions& options,
     Observer observer) const {
-  Device& device = target->device();
-  std::unique_ptr<Weights> weights = device.NewWeights();
-  weights->BorrowFrom(target->weights());
-  DraftPasses passes = DeclareDrafter(config_, tensors_, target->ends(), *weights);
-  RETURN_IF_ERROR(weights->Load({}));
-  LearnedSizes sizes(device, config_, options);
-  ASSIGN_OR_RETURN(std::unique_ptr<DraftExecutor> own,
-                   device.NewDraftExecutor(executor, *weights, sizes.own, std::move(passes)));
-  return std::make_unique<LearnedDrafter>(std::move(weights), std::move(own), std::move(sizes),
+  ASSIGN_OR_RETURN(auto model, Model::Load(target->shared_device(), spec_, tensors_, {}, target.get()));
+  LearnedSizes sizes(target->device(), spec_, options);
+  ASSIGN_OR_RETURN(std::unique_ptr<ModelExecutor> own, model->NewExecutor(sizes.own, &executor));
+  return std::make_unique<LearnedDrafter>(std::move(model), std::move(own), std::move(sizes),
                                           options.draft.adaptive, std::move(observer));
 }
 

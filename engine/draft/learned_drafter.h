@@ -6,19 +6,19 @@
 #include <utility>
 
 #include "engine/draft/drafter.h"
-#include "engine/model/drafters.h"
+#include "engine/model/model.h"
 
 namespace iskra {
 
 class LearnedSource final : public DraftSource {
  public:
-  // For checks: sees each DraftExecutor::Draft's result while its logits can be read.
-  using Observer = std::function<absl::Status(std::span<const PickedToken> picks, DraftExecutor& executor)>;
+  // For checks: sees each ModelExecutor::Draft's result while its logits can be read.
+  using Observer = std::function<absl::Status(std::span<const PickedToken> picks, ModelExecutor& executor)>;
 
-  LearnedSource(DrafterConfig config, DrafterTensors tensors)
-      : config_(std::move(config)), tensors_(std::move(tensors)) {}
+  LearnedSource(ModelSpec spec, TensorFinder tensors)
+      : spec_(std::move(spec)), tensors_(std::move(tensors)) {}
 
-  const DrafterConfig& config() const { return config_; }
+  const DraftSpec& draft() const { return *spec_.draft; }
 
   MemoryPlan Plan(const Device& device, const EngineOptions& options) const override;
   absl::StatusOr<std::unique_ptr<Drafter>> Start(const std::shared_ptr<const Model>& target,
@@ -31,8 +31,8 @@ class LearnedSource final : public DraftSource {
                                                          Observer observer) const;
 
  private:
-  DrafterConfig config_;
-  DrafterTensors tensors_;
+  ModelSpec spec_;
+  TensorFinder tensors_;
 };
 
 }  // namespace iskra

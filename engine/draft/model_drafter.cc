@@ -19,7 +19,7 @@ class ModelDrafter final : public Drafter {
       : owner_(std::move(owner)),
         executor_(std::move(executor)),
         limits_(options.limits),
-        vocab_(options.config.vocab),
+        vocab_(options.vocab),
         cache_(options),
         tables_(options.limits.generated_rows) {}
 

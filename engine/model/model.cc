@@ -3,49 +3,52 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "engine/model/decoder.h"
-#include "engine/model/stream_decoder.h"
 
 namespace iskra {
+namespace {
 
 static_assert(kPageTokens == kPageKeys);
 
-std::optional<MatrixSource> SourceOf(const StoredTensor* tensor) {
-  if (tensor == nullptr) return std::nullopt;
-  return MatrixSource{tensor->format, static_cast<int>(tensor->rows()), static_cast<int>(tensor->columns()),
-                      [tensor](int64_t begin, std::span<uint8_t> out) { return tensor->Read(begin, out); },
-                      tensor->adjustments};
+// The weights' ids are the spec's.
+std::unique_ptr<Weights> DeclareWeights(const Device& device, const ModelSpec& spec,
+                                        const TensorFinder& find) {
+  std::unique_ptr<Weights> weights = device.NewWeights();
+  for (const LinearSpec& linear : spec.linears) {
+    LinearSource source{.gated = linear.gated, .experts = linear.experts};
+    for (const TensorSpec& part : linear.parts) source.parts.push_back(find(part));
+    for (const std::optional<TensorSpec>& bias : linear.biases) source.biases.push_back(bias.transform(find));
+    weights->AddLinear(std::move(source));
+  }
+  for (const TensorSpec& vector : spec.vectors) weights->AddVector(find(vector));
+  return weights;
 }
 
-TensorFinder FinderOf(const Checkpoint& checkpoint) {
-  return [&checkpoint](TensorRole role, int layer) { return SourceOf(checkpoint.Find(role, layer)); };
+}  // namespace
+
+TensorFinder FinderOf(const MatchedTensors& tensors) {
+  return [&tensors](const TensorSpec& wanted) {
+    const StoredTensor& tensor = tensors.at(wanted.name);
+    return MatrixSource{tensor.format, static_cast<int>(tensor.rows()), static_cast<int>(tensor.columns()),
+                        [&tensor](int64_t begin, std::span<uint8_t> out) { return tensor.Read(begin, out); },
+                        tensor.adjustments};
+  };
 }
 
-ModelPass DeclareModel(const ModelConfig& config, const TensorFinder& find, Weights& weights) {
-  return (config.streams.count > 0 ? DeclareStreamDecoder : DeclareDecoder)(config, find, weights);
-}
-
-int64_t WeightBytes(const Device& device, const Checkpoint& checkpoint) {
-  const std::unique_ptr<Weights> weights = device.NewWeights();
-  DeclareModel(checkpoint.config(), FinderOf(checkpoint), *weights);
-  return weights->bytes();
+int64_t WeightBytes(const Device& device, const ModelSpec& spec, const TensorFinder& find) {
+  return DeclareWeights(device, spec, find)->bytes();
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> Model::Load(std::shared_ptr<Device> device,
-                                                         const ModelConfig& config, const TensorFinder& find,
-                                                         const LoadProgress& progress) {
-  RETURN_IF_ERROR(device->CheckKernels(config));
+                                                         const ModelSpec& spec, const TensorFinder& find,
+                                                         const LoadProgress& progress, const Model* target) {
+  RETURN_IF_ERROR(CheckKernels(*device, spec));
   auto model = std::make_shared<Model>();
   model->device_ = std::move(device);
-  model->config_ = config;
-  model->weights_ = model->device_->NewWeights();
-  model->pass_ = DeclareModel(config, find, *model->weights_);
+  model->spec_ = spec;
+  model->weights_ = DeclareWeights(*model->device_, spec, find);
+  if (target != nullptr) model->weights_->BorrowFrom(*target->weights_);
   RETURN_IF_ERROR(model->weights_->Load(progress));
   return model;
-}
-
-absl::StatusOr<std::unique_ptr<Executor>> Model::NewExecutor(const ExecutorOptions& options) const {
-  return device_->NewExecutor(*weights_, options, pass_.forward);
 }
 
 }  // namespace iskra

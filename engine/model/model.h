@@ -1,59 +1,50 @@
-// A model's weights on a device, with the pass that runs over them.
+// A model's weights on a device, with the spec of the pass that runs over them.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 
 #include "engine/device/device.h"
 #include "loader/model/checkpoint.h"
 
 namespace iskra {
 
-// Gives a tensor's rows, or nothing if the model has no such tensor.
-using TensorFinder = std::function<std::optional<MatrixSource>(TensorRole role, int layer)>;
+// Gives the rows of any of a spec's tensors.
+using TensorFinder = std::function<MatrixSource(const TensorSpec& tensor)>;
 
-// The tensor must outlive the source. Gives nothing for null.
-std::optional<MatrixSource> SourceOf(const StoredTensor* tensor);
-TensorFinder FinderOf(const Checkpoint& checkpoint);
+// The tensors must outlive the finder and its sources.
+TensorFinder FinderOf(const MatchedTensors& tensors);
 
-// What a drafter may borrow.
-struct ModelEnds {
-  LinearId embedding{};
-  LinearId head{};
-};
+int64_t WeightBytes(const Device& device, const ModelSpec& spec, const TensorFinder& find);
 
-struct ModelPass {
-  ForwardPass forward;
-  ModelEnds ends;
-};
-
-// Adds a model's tensors to `weights`, and returns its family's pass over them.
-ModelPass DeclareModel(const ModelConfig& config, const TensorFinder& find, Weights& weights);
-
-int64_t WeightBytes(const Device& device, const Checkpoint& checkpoint);
+// Fails if the device's kernels do not cover the model.
+inline absl::Status CheckKernels(const Device& device, const ModelSpec& spec) {
+  return device.PlanExecutor(spec, {}).status;
+}
 
 class Model {
  public:
+  // A drafter borrows from its `target`, which must outlive it.
   static absl::StatusOr<std::shared_ptr<const Model>> Load(std::shared_ptr<Device> device,
-                                                           const ModelConfig& config,
-                                                           const TensorFinder& find,
-                                                           const LoadProgress& progress = {});
+                                                           const ModelSpec& spec, const TensorFinder& find,
+                                                           const LoadProgress& progress = {},
+                                                           const Model* target = nullptr);
 
   Device& device() const { return *device_; }
-  const ModelConfig& config() const { return config_; }
-  const Weights& weights() const { return *weights_; }
-  const ModelEnds& ends() const { return pass_.ends; }
+  const std::shared_ptr<Device>& shared_device() const { return device_; }
+  const ModelSpec& spec() const { return spec_; }
 
-  // The model must outlive the executor.
-  absl::StatusOr<std::unique_ptr<Executor>> NewExecutor(const ExecutorOptions& options) const;
+  // The model must outlive the executor. A drafter's follows `target`.
+  absl::StatusOr<std::unique_ptr<ModelExecutor>> NewExecutor(const ExecutorOptions& options,
+                                                             Executor* target = nullptr) const {
+    return device_->NewExecutor(spec_, *weights_, options, target);
+  }
 
  private:
   std::shared_ptr<Device> device_;
-  ModelConfig config_;
+  ModelSpec spec_;
   std::unique_ptr<Weights> weights_;
-  ModelPass pass_;
 };
 
 }  // namespace iskra

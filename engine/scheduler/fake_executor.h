@@ -8,7 +8,9 @@
 #include <set>
 #include <vector>
 
-#include "engine/device/device.h"
+#include "engine/device/executor.h"
+#include "engine/device/executor_options.h"
+#include "kernels/attention_shape.h"
 
 namespace iskra {
 
@@ -134,7 +136,7 @@ class FakeExecutor final : public Executor {
 
   // Where the window holds what the pages do, and the state sums up the same, they add nothing.
   void Attend(const SequenceRows& sequence, std::vector<uint64_t>& logits) {
-    const AttentionShape shape{.window = options_.config.sliding_window};
+    const AttentionShape shape{.window = options_.window};
     uint64_t hash = 0;
     uint64_t damage = 0;
     for (int position = 0; position < sequence.position + sequence.rows; ++position) {

@@ -18,9 +18,8 @@ bool IsCancelled(const Sequence& sequence) { return sequence.generation->cancell
 StepLoop::StepLoop(std::unique_ptr<Executor> executor, const ExecutorOptions& sizes,
                    const EngineOptions& options, std::unique_ptr<Drafter> drafter)
     : executor_(std::move(executor)),
-      speculation_(drafter
-                       ? std::make_unique<Speculation>(std::move(drafter), options.draft, sizes.config.vocab)
-                       : nullptr),
+      speculation_(drafter ? std::make_unique<Speculation>(std::move(drafter), options.draft, sizes.vocab)
+                           : nullptr),
       scheduler_(sizes, options.max_sequences, speculation_ ? &speculation_->drafter() : nullptr) {}
 
 void StepLoop::Turn() {

@@ -79,13 +79,13 @@ class StepLoopTest : public testing::TestWithParam<std::tuple<bool, Layers>> {
  protected:
   void Start(int pages, Drafting drafting = Drafting::kNone, int places = 12, bool adaptive = false) {
     const auto [ahead, layers] = GetParam();
-    const ExecutorOptions sizes{
-        .config = {.vocab = kFakeVocab, .sliding_window = layers.window ? kWindow : 0},
-        .pages = pages,
-        .limits = kLimits,
-        .window_pages = layers.window ? WindowSpan(kWindow) + 2 * (places - 4) : 0,
-        .states = layers.state ? places : 0,
-        .tentative_rows = 4};
+    const ExecutorOptions sizes{.vocab = kFakeVocab,
+                                .window = layers.window ? kWindow : 0,
+                                .pages = pages,
+                                .limits = kLimits,
+                                .window_pages = layers.window ? WindowSpan(kWindow) + 2 * (places - 4) : 0,
+                                .states = layers.state ? places : 0,
+                                .tentative_rows = 4};
     std::unique_ptr<Drafter> drafter;
     if (drafting == Drafting::kNgram) drafter = NewNgramDrafter(nullptr);
     if (drafting == Drafting::kSimulated) drafter = NewSimulatedDrafter(nullptr, 0.75F);

@@ -9,13 +9,13 @@
 namespace iskra::cpu {
 namespace {
 
-void Rotate(const AttentionShape& shape, std::span<const float> norm, const float* turns, float* head) {
+void Rotate(const AttentionShape& shape, std::span<const float> norm, const float* cos_sin, float* head) {
   if (!norm.empty()) RmsNorm(head, norm, shape.norm_epsilon, head);
-  for (int pair = 0; pair < shape.turning_pairs; ++pair, turns += 2) {
+  for (int pair = 0; pair < shape.rotary_pairs; ++pair, cos_sin += 2) {
     const float first = head[shape.PairDimension(pair, 0)];
     const float second = head[shape.PairDimension(pair, 1)];
-    head[shape.PairDimension(pair, 0)] = first * turns[0] - second * turns[1];
-    head[shape.PairDimension(pair, 1)] = second * turns[0] + first * turns[1];
+    head[shape.PairDimension(pair, 0)] = first * cos_sin[0] - second * cos_sin[1];
+    head[shape.PairDimension(pair, 1)] = second * cos_sin[0] + first * cos_sin[1];
   }
 }
 
@@ -62,14 +62,21 @@ void ForEachRun(const LayerCache& cache, const TokenPlace& place, int kv_head, b
 
 }  // namespace
 
-void RotateAndCache(const LayerCache& cache, const TokenPlace& place, std::span<const float> query_norm,
-                    std::span<const float> key_norm, const float* turns, float* projected) {
+void RotateQueries(const AttentionShape& shape, std::span<const float> norm, const float* cos_sin,
+                   float* projected) {
+  for (int i = 0; i < shape.heads; ++i) Rotate(shape, norm, cos_sin, projected + shape.QueryAt(i));
+}
+
+void CacheKeysAndValues(const LayerCache& cache, const TokenPlace& place, std::span<const float> key_norm,
+                        const float* cos_sin, float* projected) {
   const AttentionShape& shape = cache.shape;
-  for (int i = 0; i < shape.heads; ++i) Rotate(shape, query_norm, turns, projected + shape.QueryAt(i));
+  std::vector<float> value(shape.head_dim);
   for (int i = 0; i < shape.kv_heads; ++i) {
-    Rotate(shape, key_norm, turns, projected + shape.KeyAt(i));
+    std::copy_n(projected + shape.ValueAt(i), shape.head_dim, value.begin());
+    if (shape.value_norm) PlainRmsNorm(value, shape.norm_epsilon, value.data());
+    CacheHead(cache, place, i, true, value.data());
+    Rotate(shape, key_norm, cos_sin, projected + shape.KeyAt(i));
     CacheHead(cache, place, i, false, projected + shape.KeyAt(i));
-    CacheHead(cache, place, i, true, projected + shape.ValueAt(i));
   }
 }
 
@@ -81,7 +88,7 @@ void Attend(const LayerCache& cache, const TokenPlace& place, int kv_head, std::
   const int first = shape.FirstVisible(place.position);
   const int visible = place.end - first;
   const int64_t stride = RoundUp(visible + 1, kVectorFloats);
-  const float root = std::sqrt(static_cast<float>(shape.head_dim));
+  const float root = std::sqrt(shape.scale_dim);
 
   std::vector<float> heads(group * padded);
   for (int h = 0; h < group; ++h) {

@@ -29,10 +29,12 @@ struct TokenPlace {
   int end = 0;  // Of the positions that it sees.
 };
 
-// Normalizes and rotates a token's queries and keys in place, and caches its keys and values. `turns` has the
-// cosine and sine of each pair. An empty norm is skipped.
-void RotateAndCache(const LayerCache& cache, const TokenPlace& place, std::span<const float> query_norm,
-                    std::span<const float> key_norm, const float* turns, float* projected);
+// Both normalize and rotate a token's heads in place. `cos_sin` has the cosine and sine of each pair. An
+// empty norm is skipped.
+void RotateQueries(const AttentionShape& shape, std::span<const float> norm, const float* cos_sin,
+                   float* projected);
+void CacheKeysAndValues(const LayerCache& cache, const TokenPlace& place, std::span<const float> key_norm,
+                        const float* cos_sin, float* projected);
 
 // Writes the outputs of the query heads that share `kv_head` to their places in the token's `out`. `sinks`
 // may be empty.

@@ -1,10 +1,10 @@
-// The compressor on the CPU; kernels/deepseek/latent_shape.h has the mathematics.
+// The compressor on the CPU; kernels/compressed_attention/shape.h has the mathematics.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "kernels/cpu/latent_rows.h"
+#include "kernels/cpu/compressed_rows.h"
 
 namespace iskra::cpu {
 

@@ -86,7 +86,8 @@ class HeadGroup {
 
 }  // namespace
 
-void Recur(const LayerStates& states, const DeltaWeights& weights, const DeltaRows& rows, int key_head) {
+void RunDeltaNet(const LayerStates& states, const DeltaWeights& weights, const DeltaRows& rows,
+                 int key_head) {
   const StateUse& use = rows.use;
   const int64_t size = states.TentativeAt(0);
   HeadGroup group(states, weights, key_head);

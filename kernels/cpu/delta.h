@@ -49,6 +49,6 @@ struct DeltaRows {
 };
 
 // Advances a key head's share, and writes the outputs of its value heads.
-void Recur(const LayerStates& states, const DeltaWeights& weights, const DeltaRows& rows, int key_head);
+void RunDeltaNet(const LayerStates& states, const DeltaWeights& weights, const DeltaRows& rows, int key_head);
 
 }  // namespace iskra::cpu

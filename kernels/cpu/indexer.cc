@@ -6,10 +6,14 @@
 #include <utility>
 
 namespace iskra::cpu {
-namespace {
 
-std::vector<float> ScoreEntries(const LatentShape& shape, const PagedRows<_Float16>& index, int entries,
-                                const float* weights, std::span<float> heads) {
+std::vector<float> ScoreEntries(const CompressedShape& shape, const TailRope& rope,
+                                const PagedRows<_Float16>& index, int position, const float* projected,
+                                float* queries) {
+  const int entries = shape.entries().Finished(position);
+  const float* weights = projected + shape.index_weights_at();
+  const std::span heads(queries + shape.index_queries_at(), queries + shape.queries());
+  rope.Turn(position, shape.index_dim, heads);
   const int64_t stride = index.stride();
   std::vector<float> padded(shape.index_heads * stride);
   for (int64_t head = 0; head < shape.index_heads; ++head) {
@@ -29,23 +33,12 @@ std::vector<float> ScoreEntries(const LatentShape& shape, const PagedRows<_Float
   return scores;
 }
 
-}  // namespace
-
-std::vector<int> ChooseEntries(const LatentShape& shape, const TailRope& rope,
-                               const PagedRows<_Float16>& index, int position, const float* projected,
-                               float* queries) {
-  const int entries = shape.entries().Finished(position);
-  std::vector<int> chosen(entries);
+std::vector<int> TopEntries(std::span<const float> scores, int top_k) {
+  std::vector<int> chosen(scores.size());
   std::iota(chosen.begin(), chosen.end(), 0);
-  if (!shape.Drops(position)) return chosen;
-
-  const std::span heads(queries + shape.index_queries_at(), queries + shape.queries());
-  rope.Turn(position, shape.index_dim, heads);
-  const std::vector<float> scores =
-      ScoreEntries(shape, index, entries, projected + shape.index_weights_at(), heads);
-  std::ranges::nth_element(chosen, chosen.begin() + shape.index_kept, {},
+  std::ranges::nth_element(chosen, chosen.begin() + top_k, {},
                            [&](int entry) { return std::pair(-scores[entry], entry); });
-  chosen.resize(shape.index_kept);
+  chosen.resize(top_k);
   std::ranges::sort(chosen);
   return chosen;
 }

@@ -1,16 +1,19 @@
-// The indexer on the CPU; kernels/deepseek/latent_shape.h has the mathematics.
+// The indexer on the CPU; kernels/compressed_attention/shape.h has the mathematics.
 #pragma once
 
 #include <vector>
 
-#include "kernels/cpu/latent_rows.h"
+#include "kernels/cpu/compressed_rows.h"
 
 namespace iskra::cpu {
 
-// The numbers of the entries that a token attends to, in order. `queries` is its second projection, whose
-// indexer heads are spoiled. Whatever the scores, the entries are valid and distinct.
-std::vector<int> ChooseEntries(const LatentShape& shape, const TailRope& rope,
-                               const PagedRows<_Float16>& index, int position, const float* projected,
-                               float* queries);
+// Of the entries that are finished at `position`. `queries` is the token's second projection, whose indexer
+// heads are spoiled.
+std::vector<float> ScoreEntries(const CompressedShape& shape, const TailRope& rope,
+                                const PagedRows<_Float16>& index, int position, const float* projected,
+                                float* queries);
+
+// The numbers of the top-k entries, in order. Ties go to the earlier.
+std::vector<int> TopEntries(std::span<const float> scores, int top_k);
 
 }  // namespace iskra::cpu

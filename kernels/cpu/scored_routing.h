@@ -1,11 +1,11 @@
-// kernels/deepseek/scored_routing.h on the CPU.
+// kernels/scored_routing.h on the CPU.
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "kernels/cpu/routing.h"
-#include "kernels/deepseek/scored_routing.h"
+#include "kernels/scored_routing.h"
 
 namespace iskra::cpu {
 

@@ -117,7 +117,9 @@ void GateInPlace(const Gating& gating, float* gate, const float* up, int count) 
   const Vector limit = hn::Set(Tag(), gating.limit);
   for (int64_t i = 0; i < count; i += hn::Lanes(Tag())) {
     const Vector value = AtMost(LoadFloats(gate + i), limit);
-    const Vector exponent = hn::Mul(value, hn::Set(Tag(), -gating.slope));
+    const Vector slope =
+        hn::MulAdd(hn::Mul(value, hn::Set(Tag(), gating.cubic)), value, hn::Set(Tag(), gating.slope));
+    const Vector exponent = hn::Mul(value, hn::Neg(slope));
     const Vector decay = hn::Exp(Tag(), hn::Min(exponent, hn::Set(Tag(), 80.0F)));  // Exp overflows past 88.
     const Vector lowered = AtMost(hn::Neg(AtMost(LoadFloats(up + i), limit)), limit);
     hn::StoreU(hn::Mul(hn::Div(value, hn::Add(decay, hn::Set(Tag(), 1.0F))),

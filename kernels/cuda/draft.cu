@@ -1,40 +1,13 @@
-#include <algorithm>
-
-#include "kernels/cuda/common/launch.cuh"
+#include "kernels/cuda/columns.cuh"
 #include "kernels/cuda/common/warp.cuh"
 #include "kernels/cuda/draft.h"
 
 namespace iskra::cuda {
 namespace {
 
-constexpr int kColumnThreads = 512;
 constexpr int kSumThreads = 1024;
-constexpr int kRegisters = 32;  // Few, to leave room for the next launch.
 
 __device__ half Saturated(float value) { return __float2half_rn(fminf(fmaxf(value, -65504.0F), 65504.0F)); }
-__device__ float Read(const RowBuffer& rows, int row, int column) { return __ldcg(&rows.At(row, column)); }
-__device__ float Read(const Operand& rows, int row, int column) {
-  return __half2float(__ldcg(&rows.At<half>(row, column)));
-}
-
-template <typename Work>
-__global__ void __maxnreg__(kRegisters) ColumnKernel(Work work, int rows, int columns) {
-  LetNextKernelStart();
-  const int row_runs = CeilDiv(columns, kColumnThreads);
-  WaitForEarlierKernels();
-  for (int run = blockIdx.x; run < rows * row_runs; run += gridDim.x) {
-    const int column = run % row_runs * kColumnThreads + threadIdx.x;
-    if (column < columns) work(run / row_runs, column);
-  }
-}
-
-// Calls work(row, column) for each.
-template <typename Work>
-void ForEachColumn(const Gpu& gpu, int rows, int columns, const Work& work) {
-  const int blocks = std::min(rows * CeilDiv(columns, kColumnThreads), gpu.sms * (rows > kFewRows ? 4 : 1));
-  Launch(gpu, ColumnKernel<Work>, EvenGrid(gpu, rows, {blocks, kColumnThreads}), work, rows, columns);
-}
-
 struct TapWork {
   RowBuffer residual;
   Operand taps;
@@ -112,44 +85,45 @@ __device__ float BlockSum(int count, const Term& term) {
   return LaneSum(warp_sums[LaneIndex()]);
 }
 
-// Calls put(column, the RMSNorm of get(column)).
+// Calls put(column, the RMSNorm of get(column)); without weights, put(column, get(column)).
 template <typename Get, typename Put>
-__device__ void Norm(const KeptRows& shape, const float* weights, const Get& get, const Put& put) {
+__device__ void Norm(const SavedRows& shape, const float* weights, const Get& get, const Put& put) {
   const float squares = BlockSum(shape.columns, [&](int i) { return get(i) * get(i); });
   const float inverse_rms = rsqrtf(squares / static_cast<float>(shape.columns) + shape.epsilon);
-  for (int i = threadIdx.x; i < shape.columns; i += kSumThreads) put(i, get(i) * inverse_rms * weights[i]);
+  for (int i = threadIdx.x; i < shape.columns; i += kSumThreads)
+    put(i, weights != nullptr ? get(i) * inverse_rms * weights[i] : get(i));
 }
 
-__device__ half* KeptRow(const KeptRows& kept, int row) {
-  return reinterpret_cast<half*>(kept.data) + static_cast<int64_t>(kept.places[row]) * kept.columns;
+__device__ half* SavedRow(const SavedRows& saved, int row) {
+  return reinterpret_cast<half*>(saved.data) + static_cast<int64_t>(saved.places[row]) * saved.columns;
 }
 
-__global__ void __maxnreg__(kRegisters) KeepKernel(Operand taps, KeptRows kept) {
+__global__ void __maxnreg__(kColumnRegisters) SaveKernel(Operand taps, SavedRows saved) {
   LetNextKernelStart();
   if (IsSpareBlock(taps.rows)) return;
   WaitForEarlierKernels();
-  half* out = KeptRow(kept, blockIdx.x);
+  half* out = SavedRow(saved, blockIdx.x);
   Norm(
-      kept, kept.weights, [&](int i) { return Read(taps, blockIdx.x, i) * (1 / kTapScale); },
+      saved, saved.weights, [&](int i) { return Read(taps, blockIdx.x, i) * (1 / kTapScale); },
       [&](int i, float value) { out[i] = Saturated(value); });
 }
 
-__global__ void __maxnreg__(kRegisters)
-    JoinKernel(RowBuffer residual, const float* weights, KeptRows kept, float scale, Operand output) {
+__global__ void __maxnreg__(kColumnRegisters)
+    JoinKernel(RowBuffer residual, const float* weights, SavedRows saved, float scale, Operand output) {
   WaitForEarlierKernels();
   LetNextKernelStart();
   const int row = blockIdx.x / 2 % output.rows;  // Spare blocks repeat a row, to hold their places.
   const bool own = blockIdx.x % 2 == 0;
-  const half* recalled = KeptRow(kept, row);
+  const half* recalled = SavedRow(saved, row);
   Norm(
-      kept, own ? weights : kept.weights,
+      saved, own ? weights : saved.weights,
       [&](int i) { return own ? Read(residual, row, i) : __half2float(__ldcg(recalled + i)); },
       [&](int i, float value) {
-        output.At<half>(row, own ? i : kept.columns + i) = Saturated(value * scale);
+        output.At<half>(row, own ? i : saved.columns + i) = Saturated(value * scale);
       });
 }
 
-__global__ void __maxnreg__(kRegisters) StepKernel(StepArgs args) {
+__global__ void __maxnreg__(kColumnRegisters) StepKernel(StepArgs args) {
   LetNextKernelStart();
   if (IsSpareBlock(args.features.rows)) return;
   WaitForEarlierKernels();
@@ -188,14 +162,14 @@ void AddConvolved(const Gpu& gpu, const ConvolutionArgs& args, const RowBuffer& 
   ForEachColumn(gpu, rows, args.columns, AddConvolvedWork{args, input, residual});
 }
 
-void KeepRows(const Gpu& gpu, const Operand& taps, const KeptRows& kept) {
-  Launch(gpu, KeepKernel, EvenGrid(gpu, taps.rows, {taps.rows, kSumThreads}), taps, kept);
+void SaveRows(const Gpu& gpu, const Operand& taps, const SavedRows& saved) {
+  Launch(gpu, SaveKernel, EvenGrid(gpu, taps.rows, {taps.rows, kSumThreads}), taps, saved);
 }
 
-void JoinRows(const Gpu& gpu, const RowBuffer& residual, const float* weights, const KeptRows& kept,
+void JoinRows(const Gpu& gpu, const RowBuffer& residual, const float* weights, const SavedRows& saved,
               float scale, const Operand& output) {
-  Launch(gpu, JoinKernel, EvenGrid(gpu, output.rows, {2 * output.rows, kSumThreads}), residual, weights, kept,
-         scale, output);
+  Launch(gpu, JoinKernel, EvenGrid(gpu, output.rows, {2 * output.rows, kSumThreads}), residual, weights,
+         saved, scale, output);
 }
 
 void PrepareStep(const Gpu& gpu, const StepArgs& args) {

@@ -1,4 +1,4 @@
-// The small kernels of learned drafters; engine/device/draft_executor.h says what they are for. All that they
+// The small kernels of learned drafters; engine/layers/draft/spec.h says what they are for. All that they
 // write in FP16 is cut to its range, so it is finite.
 #pragma once
 
@@ -6,20 +6,13 @@
 
 #include "kernels/cuda/common/gpu.h"
 #include "kernels/cuda/common/operand.h"
+#include "kernels/cuda/common/row_buffer.h"
 #include "kernels/sampling/sampling.h"
 
 namespace iskra::cuda {
 
 // Taps and a step's features are not normalized. Stored times this, they have a range of 4e6.
 inline constexpr float kTapScale = 0x1p-6F;
-
-struct RowBuffer {
-  float* data = nullptr;
-  int stride = 0;
-  int columns = 0;
-
-  ISKRA_HD float& At(int row, int column) const { return data[static_cast<int64_t>(row) * stride + column]; }
-};
 
 void TapRows(const Gpu& gpu, const RowBuffer& residual, const Operand& taps, int first_column);
 
@@ -41,18 +34,18 @@ void ConvolveOperand(const Gpu& gpu, const ConvolutionArgs& args, const Operand&
 void AddConvolved(const Gpu& gpu, const ConvolutionArgs& args, const RowBuffer& input, int rows,
                   const RowBuffer& residual);
 
-struct KeptRows {
+struct SavedRows {
   uint16_t* data = nullptr;         // [place][columns] in FP16.
   const int32_t* places = nullptr;  // One for each row.
-  const float* weights = nullptr;   // Of the norm.
+  const float* weights = nullptr;   // Of the norm, or null for none.
   int columns = 0;
   float epsilon = 0;
 };
 
-void KeepRows(const Gpu& gpu, const Operand& taps, const KeptRows& kept);
+void SaveRows(const Gpu& gpu, const Operand& taps, const SavedRows& saved);
 
-// output = scale * [norm(residual) * weights; norm(kept)]. What earlier kernels wrote is settled after it.
-void JoinRows(const Gpu& gpu, const RowBuffer& residual, const float* weights, const KeptRows& kept,
+// output = scale * [norm(residual) * weights; norm(saved)]. What earlier kernels wrote is settled after it.
+void JoinRows(const Gpu& gpu, const RowBuffer& residual, const float* weights, const SavedRows& saved,
               float scale, const Operand& output);
 
 // One step of picking, with a row for each sequence.

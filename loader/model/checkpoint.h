@@ -3,23 +3,17 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <memory>
 #include <optional>
-#include <span>
-#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "loader/files/file.h"
 #include "loader/files/gguf_metadata.h"
 #include "loader/files/stored_tensor.h"
-#include "loader/model/model_config.h"
-#include "loader/model/tensor_table.h"
+#include "loader/model/tensor_matcher.h"
 
 namespace iskra {
-
-struct DeclaredModel;
 
 // Equal for two checkpoints that read the same, unchanged files by whatever paths. Can be the key of a map.
 using CheckpointIdentity = std::vector<FileIdentity>;
@@ -27,16 +21,13 @@ using CheckpointIdentity = std::vector<FileIdentity>;
 class Checkpoint {
  public:
   // Reads headers only. On success every tensor that the family needs is present with the shape that the
-  // config implies, and nothing that would change results has been passed over. `path` may also be a
+  // settings imply, and nothing that would change results has been passed over. `path` may also be a
   // .safetensors file in a model's folder. The files stay open for as long as the checkpoint lives.
   static absl::StatusOr<std::shared_ptr<const Checkpoint>> Open(const std::filesystem::path& path);
 
   const std::filesystem::path& path() const { return path_; }  // The GGUF file or the folder.
-  const ModelConfig& config() const { return config_; }
-  std::span<const StoredTensor> tensors() const { return tensors_; }  // Those with a role, layer by layer.
-
-  // Null if the model has no such tensor. `layer` is ignored for roles outside the layers.
-  const StoredTensor* Find(TensorRole role, int layer = 0) const;
+  const ModelSpec& spec() const { return spec_; }
+  const MatchedTensors& tensors() const { return tensors_; }
 
   const GgufMetadata* gguf() const { return gguf_ ? &*gguf_ : nullptr; }  // Null for safetensors.
   bool headless() const { return headless_; }  // The embedding stands in for a head that was left out.
@@ -47,15 +38,11 @@ class Checkpoint {
 
  private:
   Checkpoint() = default;
-  absl::Status OpenGguf(const std::filesystem::path& path);
-  absl::Status OpenSafetensors(const std::filesystem::path& folder, const std::filesystem::path& file);
-  absl::Status MatchTensors(const DeclaredModel& model, const TensorFiles& weights, Container container);
 
   std::filesystem::path path_;
-  ModelConfig config_;
+  ModelSpec spec_;
   std::optional<GgufMetadata> gguf_;
-  std::vector<StoredTensor> tensors_;
-  std::map<std::pair<TensorRole, int>, size_t> positions_;
+  MatchedTensors tensors_;
   CheckpointIdentity identity_;
   bool headless_ = false;
   bool has_cache_scales_ = false;

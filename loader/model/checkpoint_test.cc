@@ -8,31 +8,39 @@
 #include "loader/files/test_files.h"
 #include "loader/model/checkpoint_text.h"
 #include "loader/model/describe.h"
+#include "loader/model/sublayers.h"
 
 namespace iskra {
 namespace {
 
 using namespace std::string_literals;
-using enum TensorRole;
 using Metadata = std::map<std::string, TestGguf::Value>;
 using Opened = absl::StatusOr<std::shared_ptr<const Checkpoint>>;
 
 // Two layers, hidden size 8, two query heads and one key head of size 16.
 std::vector<TestTensor> TinyTensors(std::string_view model_type, Container container) {
-  const Family& family =
-      **FindFamily(container == Container::kGguf ? &Family::name : &Family::model_type, "", model_type);
-  ModelConfig config = {
-      .layers = 2, .hidden = 8, .feed_forward = 12, .heads = 2, .kv_heads = 1, .head_dim = 16, .vocab = 10};
-  if (family.Has(kExperts)) config.experts = {3, 2, 12};
-  if (family.Has(kDeltaLayers)) {
-    config.mixers = {Mixer::kDelta, Mixer::kAttention};
-    config.gated_attention = true;
-    config.delta = {1, 2, 4};
+  const auto is = [&](std::string_view start) { return model_type.starts_with(start); };
+  const bool hybrid = is("qwen35") || is("qwen3_5");
+  SpecBuilder model(container, [](std::string_view /*name*/) { return false; });
+  model.spec = {.layers = 2, .hidden = 8, .vocab = 10};
+  const AttentionOptions attention{.shape = {.heads = 2, .kv_heads = 1, .head_dim = 16, .gated = hybrid},
+                                   .qkv_biases = is("qwen2") || is("gpt"),
+                                   .output_bias = is("gpt"),
+                                   .qk_norms = is("qwen3"),
+                                   .sinks = is("gpt")};
+  MoeOptions moe{.router = {3, 2}, .width = 12, .biases = is("gpt")};
+  if (hybrid) moe.shared = {.width = 12, .affixes = {"_shexp", "mlp.shared_expert."}};
+  model.AddEmbedding();
+  for (const int layer : {0, 1}) {
+    model.EnterLayer(layer);
+    model.AddBlock(kAttentionNorm, hybrid && layer == 0 ? SublayerSpec(DeltaNet(model, {1, 2, 4}))
+                                                        : Attention(model, attention));
+    model.AddBlock(kMlpNorm, is("gpt") || model_type.ends_with("moe") ? SublayerSpec(Moe(model, moe))
+                                                                      : Mlp(model, {12}));
   }
+  model.AddHead(false);
   std::vector<TestTensor> tensors;
-  for (const ExpectedTensor& tensor : ExpectedTensors(family, config, container)) {
-    tensors.push_back({tensor.name, tensor.shape});
-  }
+  for (const TensorSpec* tensor : model.spec.Tensors()) tensors.push_back({tensor->name, tensor->shape});
   return tensors;
 }
 
@@ -97,9 +105,26 @@ class CheckpointTest : public testing::Test {
   std::filesystem::path folder_ = NewTestFolder();
 };
 
-ModelConfig ConfigOf(const Opened& opened) {
+ModelSpec SpecOf(const Opened& opened) {
   EXPECT_TRUE(opened.ok()) << opened.status();
-  return opened.ok() ? (*opened)->config() : ModelConfig();
+  return opened.ok() ? (*opened)->spec() : ModelSpec();
+}
+
+RopeConfig RopeOf(const Opened& opened) { return SpecOf(opened).ropes.at(0); }
+
+const AttentionSpec& AttentionOf(const ModelSpec& spec, int layer) {
+  return std::get<AttentionSpec>(spec.blocks.at(size_t{2} * layer).sublayer);
+}
+
+std::vector<int> WindowsOf(const Opened& opened) {
+  const ModelSpec spec = SpecOf(opened);
+  return {AttentionOf(spec, 0).shape.window, AttentionOf(spec, 1).shape.window};
+}
+
+bool IsTied(const Opened& opened) { return SpecOf(opened).tied(); }
+
+const StoredTensor& PartOf(const Checkpoint& model, LinearId linear, int part = 0) {
+  return model.tensors().at(model.spec().linears.at(std::to_underlying(linear)).parts.at(part).name);
 }
 
 TEST_F(CheckpointTest, BothContainersDescribeTheSameModel) {
@@ -107,15 +132,16 @@ TEST_F(CheckpointTest, BothContainersDescribeTheSameModel) {
     for (const Opened& opened : {Open(TinyGguf(family)), OpenFolder(family)}) {
       ASSERT_TRUE(opened.ok()) << opened.status();
       const Checkpoint& model = **opened;
-      EXPECT_EQ(model.config().family, family);
-      EXPECT_EQ(model.config().vocab, 10);
-      EXPECT_EQ(model.config().rope.pairs == RopePairs::kAdjacent,
-                family == "llama" && model.gguf() != nullptr);
-      EXPECT_EQ(model.Find(kAttentionOutput, 1)->shape, (std::vector<int64_t>{8, 32}));
-      EXPECT_EQ(model.Find(kKeyBias, 1) != nullptr, family == "qwen2");
-      EXPECT_EQ(model.Find(kKeyNorm, 1) != nullptr, family == "qwen3");
-      EXPECT_EQ(model.Find(kOutput, 5), model.Find(kOutput));
-      EXPECT_EQ(model.Find(kUp, 2), nullptr);
+      const AttentionSpec& attention = AttentionOf(model.spec(), 1);
+      EXPECT_EQ(model.spec().family, family);
+      EXPECT_EQ(model.spec().vocab, 10);
+      EXPECT_EQ(model.spec().blocks.size(), 4);
+      EXPECT_EQ(attention.shape.adjacent_pairs, family == "llama" && model.gguf() != nullptr);
+      EXPECT_EQ(PartOf(model, attention.output).shape, (std::vector<int64_t>{8, 32}));
+      EXPECT_EQ(model.spec().linears[std::to_underlying(attention.projection)].biases.size(),
+                family == "qwen2" ? 3 : 0);
+      EXPECT_EQ(attention.key_norm != VectorId::kNone, family == "qwen3");
+      EXPECT_FALSE(IsTied(opened));
       EXPECT_EQ(model.bytes(), 4 * model.parameters());
     }
   }
@@ -124,9 +150,8 @@ TEST_F(CheckpointTest, BothContainersDescribeTheSameModel) {
 TEST_F(CheckpointTest, TiesTheOutputOnlyWhereTheModelSaysSo) {
   TestGguf gguf = TinyGguf("llama");
   Remove(gguf.tensors, "output.weight");
-  EXPECT_EQ((*Open(gguf))->Find(kOutput), nullptr);
-  EXPECT_EQ((*OpenFolder("llama", R"("tie_word_embeddings":true)", "lm_head.weight"))->Find(kOutput),
-            nullptr);
+  EXPECT_TRUE(IsTied(Open(gguf)));
+  EXPECT_TRUE(IsTied(OpenFolder("llama", R"("tie_word_embeddings":true)", "lm_head.weight")));
   ExpectError(OpenFolder("llama", R"("x":0)", "lm_head.weight").status(), {"'lm_head.weight' is missing"});
 }
 
@@ -143,8 +168,8 @@ TEST_F(CheckpointTest, RopeEqualsTransformersBitForBit) {
   const std::vector tuned_yarn = {1.0F,          0.19392276F,    0.03760603F,    0.0047390154F,
                                   0.0005656854F, 0.00010969927F, 2.1273183e-05F, 4.125354e-06F};
   const auto expect = [](const Opened& opened, const std::vector<float>& frequencies, float magnitude) {
-    EXPECT_EQ(ConfigOf(opened).rope.frequencies, frequencies);
-    EXPECT_FLOAT_EQ(ConfigOf(opened).rope.magnitude, magnitude);
+    EXPECT_EQ(RopeOf(opened).frequencies, frequencies);
+    EXPECT_FLOAT_EQ(RopeOf(opened).magnitude, magnitude);
   };
   expect(OpenFolder("llama", R"("rope_scaling":null)"), plain, 1);
   expect(
@@ -170,34 +195,32 @@ TEST_F(CheckpointTest, RopeEqualsTransformersBitForBit) {
   expect(Open(divided), linear, 1);
   divided.tensors.back().value = 0;
   ExpectError(Open(divided).status(), {"m.gguf", "RoPE"});
-  EXPECT_EQ(ConfigOf(OpenFolder("qwen3", R"("rope_scaling":{"type":"yarn","factor":4})")).context, 131072);
+  EXPECT_EQ(SpecOf(OpenFolder("qwen3", R"("rope_scaling":{"type":"yarn","factor":4})")).context, 131072);
 }
 
 TEST_F(CheckpointTest, ReadsSlidingWindowsAsTransformersDoes) {
-  EXPECT_EQ(ConfigOf(OpenFolder("mistral")).sliding_window, 4096);
-  EXPECT_EQ(ConfigOf(OpenFolder("mistral", R"("sliding_window":null)")).sliding_window, 0);
-  EXPECT_EQ(ConfigOf(OpenFolder("qwen2", R"("sliding_window":5,"max_window_layers":0)")).sliding_window, 0);
+  using Windows = std::vector<int>;
+  EXPECT_EQ(WindowsOf(OpenFolder("mistral")), (Windows{4096, 4096}));
+  EXPECT_EQ(WindowsOf(OpenFolder("mistral", R"("sliding_window":null)")), (Windows{0, 0}));
+  EXPECT_EQ(WindowsOf(OpenFolder("qwen2", R"("sliding_window":5,"max_window_layers":0)")), (Windows{0, 0}));
   const std::string on = R"("use_sliding_window":true,"sliding_window":5,)";
-  EXPECT_EQ(ConfigOf(OpenFolder("qwen2", on + R"("max_window_layers":0)")).sliding_window, 5);
-  EXPECT_EQ(ConfigOf(OpenFolder("qwen2", on + R"("max_window_layers":2)")).sliding_window, 0);
-  EXPECT_EQ(ConfigOf(OpenFolder("qwen2", on + R"("max_window_layers":1)")).mixers,
-            (std::vector{Mixer::kAttention, Mixer::kWindow}));
-  EXPECT_EQ(
-      ConfigOf(OpenFolder("qwen3", on + R"("layer_types":["sliding_attention","full_attention"])")).mixers,
-      (std::vector{Mixer::kWindow, Mixer::kAttention}));
+  EXPECT_EQ(WindowsOf(OpenFolder("qwen2", on + R"("max_window_layers":0)")), (Windows{5, 5}));
+  EXPECT_EQ(WindowsOf(OpenFolder("qwen2", on + R"("max_window_layers":2)")), (Windows{0, 0}));
+  EXPECT_EQ(WindowsOf(OpenFolder("qwen2", on + R"("max_window_layers":1)")), (Windows{0, 5}));
+  EXPECT_EQ(WindowsOf(OpenFolder("qwen3", on + R"("layer_types":["sliding_attention","full_attention"])")),
+            (Windows{5, 0}));
   ExpectError(OpenFolder("qwen3", R"("layer_types":["full_attention"])").status(), {"layer_types", "fewer"});
   ExpectError(OpenFolder("qwen3", R"("layer_types":["linear_attention"])").status(), {"'linear_attention'"});
 }
 
 TEST_F(CheckpointTest, GptOssHasTheSameRopeFromBothContainers) {
-  const ModelConfig json = ConfigOf(OpenFolder("gpt_oss", kExpertMembers));
+  const Opened json = OpenFolder("gpt_oss", kExpertMembers);
   Metadata keys = {{"rope.scaling.type", "yarn"s},
                    {"rope.scaling.factor", 32.0F},
                    {"rope.scaling.original_context_length", 4096U}};
-  EXPECT_EQ(ConfigOf(Open(TinyGguf("gpt-oss", WithExpertKeys(keys)))).rope.frequencies,
-            json.rope.frequencies);
-  EXPECT_NE(ConfigOf(Open(TinyGguf("llama", keys))).rope.frequencies, json.rope.frequencies);
-  EXPECT_EQ(json.mixers, (std::vector{Mixer::kWindow, Mixer::kAttention}));
+  EXPECT_EQ(RopeOf(Open(TinyGguf("gpt-oss", WithExpertKeys(keys)))).frequencies, RopeOf(json).frequencies);
+  EXPECT_NE(RopeOf(Open(TinyGguf("llama", keys))).frequencies, RopeOf(json).frequencies);
+  EXPECT_EQ(WindowsOf(json), (std::vector{128, 0}));
 }
 
 TEST_F(CheckpointTest, TakesFusedExpertsAndPassesOverDraftingLayers) {
@@ -208,7 +231,7 @@ TEST_F(CheckpointTest, TakesFusedExpertsAndPassesOverDraftingLayers) {
   gguf.tensors.push_back({"blk.2.nextn.eh_proj.weight", {8, 16}});
   const Opened opened = Open(gguf);
   ASSERT_TRUE(opened.ok()) << opened.status();
-  EXPECT_EQ((*opened)->Find(kExpertUp, 1)->shape, (std::vector<int64_t>{3, 12, 8}));
+  EXPECT_EQ((*opened)->tensors().at("blk.1.ffn_up_exps.weight").shape, (std::vector<int64_t>{3, 12, 8}));
   const std::string text = DescribeCheckpoint(**opened);
   for (const char* line : {"layers          2\n", "2 of 3, of width 12", "shared expert   12",
                            "1 key and 2 value heads", "on 4 dimensions"}) {
@@ -237,7 +260,7 @@ TEST_F(CheckpointTest, RefusesOtherHybridsByName) {
 
 TEST_F(CheckpointTest, RefusesConfigsByName) {
   const std::map<std::string, std::string> cases = {
-      {R"("model_type":"gemma4")", "'gemma4'; the supported ones are deepseek_v4, gpt_oss, llama, mistral"},
+      {R"("model_type":"falcon")", "'falcon'; the supported ones are deepseek_v4, "},
       {R"("quantization_config":{"quant_method":"hqq"})", "quant_method 'hqq'"},
       {R"("hidden_act":"gelu")", "'hidden_act' is 'gelu'"},
       {R"("attention_bias":true)", "attention_bias"},
@@ -252,7 +275,7 @@ TEST_F(CheckpointTest, RefusesConfigsByName) {
       {R"("hidden_size":"8")", "'hidden_size' is '8' instead of a number"},
       {R"("hidden_size":8.5)", "whole number"},
       {R"("num_hidden_layers":1e12)", "num_hidden_layers"},
-      {R"("num_hidden_layers":1)", "'model.layers.1.input_layernorm.weight' is not supported"},
+      {R"("num_hidden_layers":1)", "'model.layers.1.self_attn.q_proj.weight' is not supported"},
       {R"("intermediate_size":13)", "has the shape [12, 8], but the model's settings imply [13, 8]"},
   };
   for (const auto& [member, message] : cases)
@@ -294,8 +317,9 @@ TEST_F(CheckpointTest, DamageGivesAnErrorOrAConsistentModel) {
     WriteFile(folder_ / "config.json", Damage(config, config.size(), random));
     for (const Opened& opened : {Checkpoint::Open(folder_ / "m.gguf"), Checkpoint::Open(folder_)}) {
       if (opened.ok()) {
-        EXPECT_EQ((*opened)->Find(kQuery, 1)->rows(),
-                  2 * (*opened)->config().rope.frequencies.size() * (*opened)->config().heads);
+        const AttentionSpec& attention = AttentionOf((*opened)->spec(), 1);
+        EXPECT_EQ(PartOf(**opened, attention.projection).rows(),
+                  2 * attention.shape.rotary_pairs * attention.shape.heads);
       } else {
         ExpectError(opened.status(), {folder_.string()});
       }

@@ -11,7 +11,7 @@
 #include "base/status_macros.h"
 #include "loader/files/json_file.h"
 #include "loader/model/fields.h"
-#include "loader/model/read_config.h"
+#include "loader/model/model_reader.h"
 #include "nlohmann/json.hpp"
 
 namespace iskra {
@@ -98,10 +98,10 @@ absl::StatusOr<Tokenizer> LoadTokenizer(const Checkpoint& checkpoint) {
   const GgufMetadata* gguf = checkpoint.gguf();
   ASSIGN_OR_RETURN(Tokenizer tokenizer,
                    gguf != nullptr ? Tokenizer::FromGguf(*gguf) : Tokenizer::FromFolder(checkpoint.path()));
-  if (tokenizer.size() <= checkpoint.config().vocab) return tokenizer;
+  if (tokenizer.size() <= checkpoint.spec().vocab) return tokenizer;
   return FileError(checkpoint.path(),
                    absl::StrCat("the tokenizer has ", tokenizer.size(),
-                                " tokens, but the embedding has only ", checkpoint.config().vocab, " rows"));
+                                " tokens, but the embedding has only ", checkpoint.spec().vocab, " rows"));
 }
 
 absl::StatusOr<ChatTemplates> LoadChatTemplates(const Checkpoint& checkpoint) {
@@ -133,7 +133,7 @@ absl::StatusOr<ModelPurpose> LoadPurpose(const Checkpoint& checkpoint) {
   }
   if (pooling.empty() && checkpoint.headless()) pooling = "last";
   // An embedding model's file does not say whether its missing head was tied or dropped.
-  return ModelPurpose{pooling, pooling.empty() || checkpoint.Find(TensorRole::kOutput) != nullptr};
+  return ModelPurpose{pooling, pooling.empty() || !checkpoint.spec().tied()};
 }
 
 }  // namespace iskra

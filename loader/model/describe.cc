@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <ranges>
 #include <string_view>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -23,7 +25,7 @@ std::string FormatRow(const Checkpoint& checkpoint, const Format* format) {
   int64_t tensors = 0;
   int64_t values = 0;
   int64_t bytes = 0;
-  for (const StoredTensor& tensor : checkpoint.tensors()) {
+  for (const StoredTensor& tensor : checkpoint.tensors() | std::views::values) {
     if (format != nullptr && tensor.format != format) continue;
     ++tensors;
     values += tensor.rows() * tensor.columns();
@@ -35,42 +37,43 @@ std::string FormatRow(const Checkpoint& checkpoint, const Format* format) {
                          8 * static_cast<double>(bytes) / static_cast<double>(values));
 }
 
+// What the sublayers say of themselves, each line once, with the number that say it.
+auto SublayerLines(const ModelSpec& spec) {
+  using Line = std::pair<std::pair<std::string, std::string>, int>;
+  std::vector<Line> lines;
+  for (const BlockSpec& block : spec.blocks) {
+    const SublayerTraits traits = block.Traits();
+    for (const auto& said : traits.summary) {
+      const auto known = std::ranges::find(lines, said, &Line::first);
+      ++(known != lines.end() ? *known : lines.emplace_back(said, 0)).second;
+    }
+  }
+  return lines;
+}
+
 }  // namespace
 
 std::string DescribeCheckpoint(const Checkpoint& checkpoint) {
-  const ModelConfig& config = checkpoint.config();
+  const ModelSpec& spec = checkpoint.spec();
   std::string text;
   const auto line = [&](std::string_view label, const auto&... parts) {
     absl::StrAppendFormat(&text, "%-15s %s\n", label, absl::StrCat(parts...));
   };
   line("path", checkpoint.path().string());
   line("container", checkpoint.gguf() != nullptr ? "GGUF" : "safetensors");
-  line("family", config.family);
-  line("layers", config.layers);
-  line("hidden size", config.hidden);
-  const ExpertConfig& experts = config.experts;
-  if (experts.count > 0) line("experts", experts.active, " of ", experts.count, ", of width ", experts.width);
-  if (config.feed_forward > 0)
-    line(experts.count > 0 ? "shared expert" : "feed-forward", config.feed_forward);
-  line("heads", config.heads, " query, ", config.kv_heads, " key/value, of size ", config.head_dim);
-  line("vocabulary", config.vocab,
-       checkpoint.Find(TensorRole::kOutput) == nullptr ? ", output tied to the embedding" : "");
-  line("context", config.context);
-  if (const int layers = config.CountLayers(Mixer::kWindow); layers > 0) {
-    line("sliding window", config.sliding_window, " in ", layers, " layers");
+  line("family", spec.family);
+  line("layers", spec.layers);
+  line("hidden size", spec.hidden);
+  for (const auto& [said, layers] : SublayerLines(spec))
+    line(said.first, said.second, layers < spec.layers ? absl::StrCat(", in ", layers, " layers") : "");
+  if (const auto* residual = std::get_if<HyperConnectionSpec>(&spec.residual))
+    line("residuals", residual->shape.count);
+  line("vocabulary", spec.vocab, spec.tied() ? ", output tied to the embedding" : "");
+  line("context", spec.context);
+  for (const RopeConfig& rope : spec.ropes) {
+    if (rope.temperature == 0)
+      line("RoPE", rope.summary, ", on ", 2 * rope.frequencies.size(), " dimensions");
   }
-  if (const int layers = config.CountLayers(Mixer::kDelta); layers > 0) {
-    line("DeltaNet", layers, " layers, ", config.delta.key_heads, " key and ", config.delta.value_heads,
-         " value heads of size ", config.delta.head_dim);
-  }
-  if (config.streams.count > 0) {
-    line("streams", config.streams.count);
-    line("compression", "in ", config.layers - std::ranges::count(config.latent.ratios, 0),
-         " layers; an indexer keeps ", config.latent.index_kept, " entries");
-  }
-  const int turning = 2 * static_cast<int>(config.rope.frequencies.size());
-  line("RoPE", config.rope.summary,
-       turning < config.head_dim ? absl::StrCat(", on ", turning, " dimensions") : "");
   absl::StrAppendFormat(&text, "\n%-9s %7s %11s %12s %6s\n", "format", "tensors", "parameters", "size",
                         "bits");
   for (const Format& format : AllFormats()) text += FormatRow(checkpoint, &format);

@@ -1,32 +1,48 @@
 #include "loader/model/family.h"
 
+#include <algorithm>
 #include <array>
 #include <set>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "loader/files/file.h"
+
+// Of two with one name, the first reads GGUF.
+// clang-format off
+#define ISKRA_FAMILIES \
+  kDeepSeek4,          \
+  kGptOss,             \
+  kLlama,              \
+  kMistral,            \
+  kQwen2,              \
+  kQwen3,              \
+  kQwen3Moe,           \
+  kQwen35,             \
+  kQwen35Moe
+// clang-format on
 
 namespace iskra {
 
+extern const Family ISKRA_FAMILIES;
+
+bool Family::PassesOver(std::string_view tensor) const {
+  const std::vector<std::string_view> others = absl::StrSplit(other_parts, ' ', absl::SkipEmpty());
+  const std::vector<std::string_view> parts = absl::StrSplit(tensor, '.');
+  // Older checkpoints saved inv_freq; transformers recomputes it.
+  return tensor.ends_with(".rotary_emb.inv_freq") || std::ranges::find_first_of(parts, others) != parts.end();
+}
+
 absl::StatusOr<const Family*> FindFamily(std::string_view Family::* column, std::string_view key,
                                          std::string_view value) {
-  static const auto kFamilies = std::to_array<Family>({
-      {"llama", "llama", kNoFeatures, RopePairs::kAdjacent, WindowKeys::kNone, {.context = 2048}},
-      {"llama", "mistral", kNoFeatures, RopePairs::kAdjacent, WindowKeys::kAllLayers, {.context = 131072}},
-      {"qwen2", "qwen2", kQkvBiases, RopePairs::kHalves, WindowKeys::kLaterLayers},
-      {"qwen3", "qwen3", kQkNorms, RopePairs::kHalves, WindowKeys::kLaterLayers, {.head_dim = 128}},
-      Qwen3MoeFamily(),
-      Qwen35Family("qwen3_5"),
-      Qwen35Family("qwen3_5_text"),
-      Qwen35MoeFamily("qwen3_5_moe"),
-      Qwen35MoeFamily("qwen3_5_moe_text"),
-      GptOssFamily(),
-      DeepSeek4Family(),
-  });
+  static const std::array kFamilies{ISKRA_FAMILIES};
   std::set<std::string_view> supported;
   for (const Family& family : kFamilies) {
-    if (family.*column == value) return &family;
+    const bool suffixed = family.nested && column == &Family::model_type;
+    if (family.*column == (suffixed ? absl::StripSuffix(value, "_text") : value)) return &family;
     supported.insert(family.*column);
   }
   return absl::InvalidArgumentError(absl::StrCat(

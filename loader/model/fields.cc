@@ -1,5 +1,6 @@
 #include "loader/model/fields.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -36,6 +37,8 @@ Fields::Value ToValue(const GgufMetadata& metadata, std::string_view key) {
   if (metadata.values().find(key)->second.count > kLongestList) return list;
   for (const float number : metadata.Get<std::vector<float>>(key).value_or(std::vector<float>()))
     list.push_back(absl::StrFormat("%.9g", number));
+  for (const bool flag : metadata.Get<std::vector<bool>>(key).value_or(std::vector<bool>()))
+    list.emplace_back(flag ? "1" : "0");
   return list;
 }
 
@@ -90,6 +93,10 @@ bool Fields::HasAnyUnder(std::string_view prefix) const {
   return found != values_.end() && found->first.starts_with(prefix);
 }
 
+std::string_view Fields::FirstOf(std::initializer_list<std::string_view> keys) const {
+  return *std::find_if(keys.begin(), keys.end() - 1, [&](std::string_view key) { return Has(key); });
+}
+
 template <typename T>
 std::optional<T> Fields::Get(std::string_view key, std::optional<T> fallback, std::string_view kind) {
   Ignore(key);
@@ -139,8 +146,7 @@ std::vector<double> Fields::Numbers(std::string_view key) {
 
 void Fields::RefuseUnless(std::string_view key, const Value& neutral, std::string_view feature) {
   Ignore(key);
-  if (Has(key) && values_.find(key)->second != neutral)
-    Fail(key, absl::StrCat(": iskra does not support ", feature));
+  if (Has(key) && !Holds(key, neutral)) Fail(key, absl::StrCat(": iskra does not support ", feature));
 }
 
 void Fields::RefuseUnread(std::string_view prefix) {

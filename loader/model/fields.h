@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <optional>
 #include <set>
@@ -20,8 +21,8 @@ namespace iskra {
 // end. A null counts as absent, and a getter without a fallback demands its key.
 class Fields {
  public:
-  using List =
-      std::vector<std::string>;  // Only numbers and JSON's strings are kept; an object is an empty list.
+  using List = std::vector<std::string>;  // Only numbers, GGUF's flags as 0 and 1, and JSON's strings are
+                                          // kept; an object is an empty list.
   using Value = std::variant<std::monostate, bool, double, std::string, List>;
 
   static constexpr int kMaxSize = 1 << 24;
@@ -35,7 +36,12 @@ class Fields {
 
   bool Has(std::string_view key) const;
   bool IsNull(std::string_view key) const { return values_.contains(key) && !Has(key); }
+  bool Holds(std::string_view key, const Value& value) const {
+    return Has(key) && values_.find(key)->second == value;
+  }
   bool HasAnyUnder(std::string_view prefix) const;
+  // The first that is present, or else the last.
+  std::string_view FirstOf(std::initializer_list<std::string_view> keys) const;
 
   int Integer(std::string_view key, int least, int most, std::optional<int> fallback = {});
   int Size(std::string_view key, std::optional<int> fallback = {}) {
@@ -52,12 +58,17 @@ class Fields {
 
   // Refuses `key` unless it is absent or has the neutral value. `feature` is what it asks for.
   void RefuseUnless(std::string_view key, const Value& neutral, std::string_view feature);
+  // The same, for a key that nothing has read or ignored.
+  void RefuseIfUnread(std::string_view key, const Value& neutral, std::string_view feature) {
+    if (!read_.contains(key)) RefuseUnless(key, neutral, feature);
+  }
   // Refuses any key under `prefix` that was neither read nor ignored, as it might change results.
   void RefuseUnread(std::string_view prefix);
   void Ignore(std::string_view key) { read_.emplace(key); }
 
   // "PATH: 'KEY' is VALUE" and then `rest`.
   void Fail(std::string_view key, std::string_view rest);
+  void Fail(const absl::Status& status) { status_.Update(status); }
 
   const std::filesystem::path& path() const { return path_; }
   const absl::Status& status() const { return status_; }

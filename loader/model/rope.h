@@ -3,12 +3,29 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "loader/model/model_config.h"
 
 namespace iskra {
+
+enum class RopePairs : uint8_t {
+  kHalves,    // Dimension i is rotated with i + the number of frequencies.
+  kAdjacent,  // Dimension 2i is rotated with 2i + 1.
+};
+
+struct RopeConfig {
+  RopePairs pairs = RopePairs::kHalves;
+  // Radians per position for each pair, after all scaling. Only a head's first pairs may be rotated.
+  std::vector<float> frequencies;
+  float magnitude = 1;    // Multiplies cosine and sine (YaRN's attention factor).
+  float temperature = 0;  // These two are kernels/rope_pair.h's.
+  int temperature_period = 1;
+  std::string summary;  // For people: "base 1000000, YaRN x4 from 32768".
+
+  bool operator==(const RopeConfig&) const = default;
+};
 
 enum class RopeScaling : uint8_t { kNone, kLinear, kLlama3, kYarn };
 
@@ -30,8 +47,6 @@ struct RopeSpec {
 
   double extra_magnitude = 1;   // With any scaling.
   std::vector<float> divisors;  // One for each pair, or none. GGUF stores Llama 3 scaling this way.
-
-  double plain_base = 0;  // Of LatentConfig::plain_rope, if the model has that.
 };
 
 double YarnMagnitude(double factor, double weight = 1);

@@ -85,6 +85,32 @@ StoredTensor AlternateRows(const StoredTensor& source, int64_t run, int side) {
   return half;
 }
 
+StoredTensor GatherRows(const StoredTensor& source, const std::vector<RowRange>& ranges) {
+  StoredTensor gathered = source;
+  gathered.shape = {0, source.columns()};
+  for (const RowRange& range : ranges) gathered.shape[0] += range.count;
+  const int64_t row_bytes = source.format->RowBytes(source.columns());
+  gathered.assemble = [=](int64_t begin, std::span<uint8_t> out) -> absl::Status {
+    for (const RowRange& range : ranges) {
+      const int64_t bytes = range.count * row_bytes;
+      const int64_t count = std::clamp<int64_t>(bytes - begin, 0, std::ssize(out));
+      if (count > 0) RETURN_IF_ERROR(source.Read(range.first * row_bytes + begin, out.first(count)));
+      out = out.subspan(count);
+      begin = std::max<int64_t>(begin - bytes, 0);
+    }
+    return absl::OkStatus();
+  };
+  if (source.adjustments.read_row_scales == nullptr) return gathered;
+  gathered.adjustments.read_row_scales = [=, read = source.adjustments.read_row_scales]() -> RowScales {
+    ASSIGN_OR_RETURN(const std::vector<float> all, read());
+    std::vector<float> scales;
+    for (const RowRange& range : ranges)
+      std::copy_n(&all[range.first], range.count, std::back_inserter(scales));
+    return scales;
+  };
+  return gathered;
+}
+
 StoredTensor TransposeMatrices(const StoredTensor& source) {
   StoredTensor turned = source;
   std::swap(turned.shape[1], turned.shape[2]);
@@ -136,12 +162,18 @@ absl::StatusOr<StoredTensor> ExpertNumbers(const StoredTensor& source, int exper
   });
 }
 
-StoredTensor ChangeValues(const StoredTensor& source, float (*change)(float)) {
+StoredTensor ChangeValues(const StoredTensor& source, std::function<float(float)> change) {
   return ComputedTensor(source, source.shape, [=]() -> absl::StatusOr<std::vector<float>> {
     ASSIGN_OR_RETURN(std::vector<float> values, source.ReadFloats());
     std::ranges::transform(values, values.begin(), change);
     return values;
   });
+}
+
+StoredTensor AsColumn(const StoredTensor& source) {
+  StoredTensor column = ChangeValues(source, std::identity());
+  column.shape.push_back(1);
+  return column;
 }
 
 }  // namespace iskra

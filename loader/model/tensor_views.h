@@ -15,6 +15,14 @@ absl::StatusOr<StoredTensor> StackTensors(std::vector<StoredTensor> pieces);
 // The even (`side` 0) or odd runs of `run` rows. It halves the last dimension but one.
 StoredTensor AlternateRows(const StoredTensor& source, int64_t run, int side);
 
+struct RowRange {
+  int64_t first;
+  int64_t count;
+};
+
+// These rows of a matrix, one range after the other.
+StoredTensor GatherRows(const StoredTensor& source, const std::vector<RowRange>& ranges);
+
 // With the last two of three dimensions swapped. For floats that lie in a file.
 StoredTensor TransposeMatrices(const StoredTensor& source);
 
@@ -26,6 +34,9 @@ StoredTensor ComputedTensor(const StoredTensor& source, std::vector<int64_t> sha
 absl::StatusOr<StoredTensor> ExpertNumbers(const StoredTensor& source, int experts);
 
 // A vector of F32, with `change` applied to each value.
-StoredTensor ChangeValues(const StoredTensor& source, float (*change)(float));
+StoredTensor ChangeValues(const StoredTensor& source, std::function<float(float)> change);
+
+// The same values as F32, each in a row of its own.
+StoredTensor AsColumn(const StoredTensor& source);
 
 }  // namespace iskra

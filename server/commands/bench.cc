@@ -63,7 +63,7 @@ absl::Status Bench(const BenchOptions& options, const Settings& settings) {
   RETURN_IF_ERROR(CheckKernels(*device, *checkpoint));
   ASSIGN_OR_RETURN(const double bandwidth, ReadBytesPerSecond(*device));
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, LoadModel(device, *checkpoint));
-  EngineOptions engine = OneContextOptions(settings.model, checkpoint->config().context);
+  EngineOptions engine = OneContextOptions(settings.model, checkpoint->spec().context);
   const ModelDraft draft = OpenModelDraft(settings.model.draft, *checkpoint, [&](const ModelSettings& file) {
     return FetchNamedModel({settings.server, file});
   });

@@ -60,7 +60,7 @@ absl::StatusOr<std::shared_ptr<const Checkpoint>> OpenReference(const Perplexity
   ASSIGN_OR_RETURN(std::shared_ptr<const Checkpoint> reference, Checkpoint::Open(options.reference));
   ASSIGN_OR_RETURN(const Chunks own,
                    ReadChunks(options, *reference, static_cast<int>(chunks.front().size())));
-  if (reference->config().vocab == checkpoint.config().vocab && own == chunks) return reference;
+  if (reference->spec().vocab == checkpoint.spec().vocab && own == chunks) return reference;
   return FileError(options.reference,
                    "the reference has another vocabulary than the model, or splits the text differently");
 }

@@ -79,8 +79,8 @@ class CheckpointFile final : public ModelFile {
       : backend_(std::move(backend)), device_(std::move(device)), checkpoint_(std::move(checkpoint)) {}
 
   ModelMeta meta() const override {
-    const ModelConfig& config = checkpoint_->config();
-    return {config.context,      config.context, config.vocab, config.hidden, checkpoint_->parameters(),
+    const ModelSpec& spec = checkpoint_->spec();
+    return {spec.context,        spec.context, spec.vocab, spec.hidden, checkpoint_->parameters(),
             checkpoint_->bytes()};
   }
 

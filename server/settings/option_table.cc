@@ -151,6 +151,8 @@ std::vector<Option> DeviceAndLogOptions() {
        "Where models run; also CUDA0, and none for the CPU (auto).", SetDevice},
       {"--kernels", "ISKRA_KERNELS", "auto|portable",
        "portable uses only the kernels that every supported GPU runs.", SetKernels},
+      {"--kernel-overlap", "ISKRA_KERNEL_OVERLAP", "",
+       "Let a kernel start before the previous one ends (on).", Switch(FIELD(server.device.overlap))},
       {"--threads -t", "LLAMA_ARG_THREADS", "N", "Threads of the CPU device (-1: one per core).",
        Integer(FIELD(server.device.threads), -1, 4096)},
       {"--memory-limit", "ISKRA_MEMORY_LIMIT", "MIB",

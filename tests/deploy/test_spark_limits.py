@@ -14,9 +14,9 @@ STACK_BYTES = 512
 # A kernel with __maxnreg__ cannot declare its threads, and counts as having 1,024 unless it is listed.
 UNDECLARED_THREADS = {
     "CompressKernel": 256,
+    "CompressedAttentionKernel": 256,
     "DeltaKernel": 256,
     "GatherKernel": 256,
-    "LatentAttentionKernel": 256,
     "MergeSplitsKernel": 256,
     "ScatterKernel": 256,
     "ScoreEntriesKernel": 256,

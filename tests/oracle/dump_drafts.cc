@@ -32,7 +32,7 @@ absl::Status DumpDrafts() {
   ASSIGN_OR_RETURN(std::vector<ScriptedDraft> drafts, RunDraftScript(model, learned, tokens, 0));
   for (ScriptedDraft& draft : drafts) {
     std::vector<float>& row = draft.logits;
-    row.resize(checkpoint->config().vocab, NAN);
+    row.resize(checkpoint->spec().vocab, NAN);
     row.insert(row.begin(), {static_cast<float>(draft.position), static_cast<float>(draft.step),
                              static_cast<float>(draft.pick.token), draft.pick.chance});
     CHECK_EQ(std::fwrite(row.data(), sizeof(float), row.size(), stdout), row.size());

@@ -63,9 +63,12 @@ absl::Status DumpLogits() {
 
   ASSIGN_OR_RETURN(const auto checkpoint, CheckpointFromFlags());
   ASSIGN_OR_RETURN(auto device, OpenDevice(DeviceFromFlags()));
-  ModelConfig config = checkpoint->config();
-  config.latent.rounded = absl::GetFlag(FLAGS_rounded);
-  ASSIGN_OR_RETURN(auto model, Model::Load(std::move(device), config, FinderOf(*checkpoint)));
+  ModelSpec spec = checkpoint->spec();
+  for (BlockSpec& block : spec.blocks) {
+    if (auto* attention = std::get_if<CompressedAttentionSpec>(&block.sublayer))
+      attention->shape.rounded = absl::GetFlag(FLAGS_rounded);
+  }
+  ASSIGN_OR_RETURN(auto model, Model::Load(std::move(device), spec, FinderOf(checkpoint->tensors())));
   ASSIGN_OR_RETURN(const auto engine,
                    StartEngine(std::move(model), {.context = context, .cache_tokens = context}));
 

@@ -13,23 +13,31 @@
 
 namespace iskra::cuda {
 
-inline constexpr int kMaxHeadDim = 256;
+inline constexpr int kMaxHeadDim = 512;
 
 // Heads are padded with zeros to this size.
 ISKRA_HD constexpr int PaddedHeadDim(int head_dim) {
-  return head_dim <= 64 ? 64 : head_dim <= 128 ? 128 : 256;
+  return head_dim <= 64 ? 64 : head_dim <= 128 ? 128 : head_dim <= 256 ? 256 : 512;
 }
 
-// Of one head's keys, or of its values.
+// Of one slice of a head's keys, or of its values.
+ISKRA_HD constexpr int SliceBytes(CacheType type, int padded_dim) {
+  const int dim = SliceDim(padded_dim);
+  if (type == CacheType::kF16) return kPageKeys * 2 * dim;
+  return kPageKeys * (dim + 2 * (type == CacheType::kFp8 ? 1 : dim / 32));
+}
+
+// Of all its slices, which lie one after the other.
 ISKRA_HD constexpr int PageBytes(CacheType type, int padded_dim) {
-  if (type == CacheType::kF16) return kPageKeys * 2 * padded_dim;
-  return kPageKeys * (padded_dim + 2 * (type == CacheType::kFp8 ? 1 : padded_dim / 32));
+  return padded_dim / SliceDim(padded_dim) * SliceBytes(type, padded_dim);
 }
 
 struct AttentionArgs {
   AttentionShape shape;
-  const float* projected = nullptr;  // [rows][shape.projected()]
-  const float2* turns = nullptr;     // [rows][shape.turning_pairs]
+  const float* projected = nullptr;       // [rows][shape.projected()]
+  const float2* query_cos_sin = nullptr;  // [rows][cos_sin_stride], of which shape.rotary_pairs are read.
+  const float2* key_cos_sin = nullptr;
+  int cos_sin_stride = 0;
   const float* query_norm = nullptr;
   const float* key_norm = nullptr;
   const float* sinks = nullptr;
@@ -60,7 +68,9 @@ struct QueryTile {
 
 // Prompts: a block takes a tile through all its pages.
 
-ISKRA_HD constexpr int PromptTileQueries(int head_dim) { return PaddedHeadDim(head_dim) < 256 ? 192 : 128; }
+ISKRA_HD constexpr int PromptTileQueries(int head_dim) {
+  return head_dim <= 128 ? 192 : head_dim <= 256 ? 128 : 64;
+}
 
 struct PromptWork {
   QueryTile tile;

@@ -39,6 +39,7 @@ struct alignas(128) Shared {
 template <int kDim, bool kNarrow>
 struct Block {
   using Page = CachedPage<kDim, kNarrow>;
+  static constexpr int kSliceDim = SliceDim(kDim);
   const AttentionArgs& args;
   const DecodeAttention& decode;
   Shared<kDim>& shared;
@@ -49,7 +50,7 @@ struct Block {
     return reinterpret_cast<uint8_t*>(&shared + 1) + ring.stage() * kStageBytes<kDim>;
   }
 
-  // `oldest` is the first page that may still be on its way, and `may_start` how many can follow it at once.
+  // `oldest` is the first slice that may still be on its way, and `may_start` how many can follow it at once.
   __device__ void Produce(const DecodeTask& task, const MemoryTurn& turn, Ring& oldest, int& may_start) {
     const int own_page = __ldg(task.pages + LaneIndex() % kSplitPages);
     turn.Wait(shared.input_exists);
@@ -59,13 +60,16 @@ struct Block {
       if (!task.Has(i % kSplitPages)) continue;
       const Page page(args, __shfl_sync(kWholeWarp, own_page, i % kSplitPages), task.kv_head,
                       i >= kSplitPages);
-      if (--may_start < 0) {
-        oldest.WaitFull();
-        oldest.Advance();
+#pragma unroll 1
+      for (int slice = 0; slice < kSlices<kDim>; ++slice) {
+        if (--may_start < 0) {
+          oldest.WaitFull();
+          oldest.Advance();
+        }
+        ring.WaitEmpty();
+        page.Fetch(ring, SharedAddress(Stage()), slice, Reuse::kNone);
+        ring.Advance();
       }
-      ring.WaitEmpty();
-      page.Fetch(ring, SharedAddress(Stage()), Reuse::kNone);
-      ring.Advance();
     }
   }
 
@@ -74,7 +78,7 @@ struct Block {
   __device__ void MakeHeads(const DecodeTask& task) const {
     const QueryTile& tile = task.work.tile;
     const bool values = warp % 2 == 0;
-    int position = task.first_fresh + (kWarps - 1 - warp) / 2;
+    int position = args.shape.writes_cache() ? task.first_fresh + (kWarps - 1 - warp) / 2 : task.end_key;
     int query = warp;
 #pragma unroll 1
     do {
@@ -104,14 +108,15 @@ struct Block {
     asm volatile("bar.arrive 2, %0;" ::"n"(kThreads) : "memory");
   }
 
-  // Where a key or value has its first 64 dimensions, before swizzling, and how far on the next 64 are.
+  // Where a key or value has a slice's first 64 dimensions, before swizzling, and how far on the next 64 are.
   struct Row {
     uint32_t address;
     int tile_bytes;
   };
 
-  // `key` counts from the start of the split, and lies in the open page unless it is fresh.
-  __device__ Row FindRow(const DecodeTask& task, const uint8_t* fresh, unsigned key) const {
+  // `key` counts from the start of the split, and lies in the open slice unless it is fresh.
+  __device__ Row FindRow(const DecodeTask& task, const uint8_t* fresh, int slice, unsigned key) const {
+    fresh += slice * kFreshRows * kSliceDim * 2;
     const unsigned fresh_rows = task.overflows() ? 0 : max(task.end_key - task.first_fresh, 0);
     if (task.first_key + key - task.first_fresh < fresh_rows)
       return {SharedAddress(fresh) + key % kFreshRows * kOperandRowBytes, kFreshRows * kOperandRowBytes};
@@ -122,12 +127,12 @@ struct Block {
     return row.address + chunk / 8 * row.tile_bytes + ((chunk ^ LaneIndex()) & 7) * 16;
   }
 
-  __device__ void OpenPage(bool values) const {
+  __device__ void OpenSlice(bool values) const {
     ring.WaitFull();
     Page::template Expand<kWarps>(Page::Type(args, values), Stage());
   }
 
-  __device__ void ClosePage(uint32_t result) {
+  __device__ void CloseSlice(uint32_t result) {
     ring.Release(ring.stage(), result);
     ring.Advance();
   }
@@ -163,8 +168,8 @@ struct Block {
   __device__ void Score(const DecodeTask& task, int seen, float (&best)[2]) {
     const int lane = LaneIndex();
     const float scale = ScoreScale(args.shape);
-    constexpr bool kHeld = kDim < kMaxHeadDim;  // Whether the registers have room for the queries.
-    uint32_t queries[kDim / 16][4];
+    constexpr bool kHeld = kDim < 256;  // Whether the registers have room for the queries.
+    uint32_t queries[kSliceDim / 16][4];
 #pragma unroll
     for (int step = 0; step < kDim / 16 && kHeld; ++step) LoadFragment(queries[step], shared.queries, step);
 
@@ -172,23 +177,27 @@ struct Block {
 #pragma unroll
     for (int page = 0; page < kSplitPages; ++page) {
       if (!task.Has(page)) continue;
-      const Row row = FindRow(task, shared.fresh_keys, page * kPageKeys + 8 * warp + lane % 8);
-      OpenPage(false);
       float sums[2][4] = {};  // Two chains, as each product waits for the one before.
+#pragma unroll 1
+      for (int slice = 0; slice < kSlices<kDim>; ++slice) {
+        const Row row = FindRow(task, shared.fresh_keys, slice, page * kPageKeys + 8 * warp + lane % 8);
+        const uint8_t* slice_queries = shared.queries + slice * kDecodeTileQueries * kSliceDim * 2;
+        OpenSlice(false);
 #pragma unroll
-      for (int step = 0; step < kDim / 16; step += 2) {
-        uint32_t b[4];
-        LoadMatrices(b, ChunkAddress(row, step / 4 * 8 + (step % 4 * 2 | lane / 8)));
-        if (!kHeld) {
-          LoadFragment(queries[step], shared.queries, step);
-          LoadFragment(queries[step + 1], shared.queries, step + 1);
+        for (int step = 0; step < kSliceDim / 16; step += 2) {
+          uint32_t b[4];
+          LoadMatrices(b, ChunkAddress(row, step / 4 * 8 + (step % 4 * 2 | lane / 8)));
+          if (!kHeld) {
+            LoadFragment(queries[step], slice_queries, step);
+            LoadFragment(queries[step + 1], slice_queries, step + 1);
+          }
+          Mma(sums[0], queries[step], b[0], b[1]);
+          Mma(sums[1], queries[step + 1], b[2], b[3]);
         }
-        Mma(sums[0], queries[step], b[0], b[1]);
-        Mma(sums[1], queries[step + 1], b[2], b[3]);
-      }
 #pragma unroll
-      for (int i = 0; i < 4; ++i) scores[i / 2][2 * page + i % 2] = (sums[0][i] + sums[1][i]) * scale;
-      ClosePage(__float_as_uint(scores[0][2 * page]));
+        for (int i = 0; i < 4; ++i) scores[i / 2][2 * page + i % 2] = (sums[0][i] + sums[1][i]) * scale;
+        CloseSlice(__float_as_uint(scores[0][2 * page]));
+      }
     }
 
     const int sides = task.work.tile.queries > 8 ? 2 : 1;
@@ -228,9 +237,14 @@ struct Block {
     SyncWarps<kWarps>();
   }
 
-  static constexpr int kEights = kDim / 8 / kWarps;  // Of a warp's dimensions.
+  // A warp's dimensions, in groups of eight: of each slice, and of the head.
+  static constexpr int kSliceEights = kSliceDim / 8 / kWarps;
+  static constexpr int kEights = kSlices<kDim> * kSliceEights;
 
-  __device__ int OwnDimension(int j) const { return 8 * (warp * kEights + j) + 2 * (LaneIndex() % 4); }
+  __device__ int OwnDimension(int j) const {
+    return j / kSliceEights * kSliceDim + 8 * (warp * kSliceEights + j % kSliceEights) +
+           2 * (LaneIndex() % 4);
+  }
 
   // Multiplies shares and values.
   __device__ void Mix(const DecodeTask& task, float (&outputs)[kEights][2][4]) {
@@ -240,17 +254,23 @@ struct Block {
 #pragma unroll
       for (int step = 0; step < 4; ++step)
         LoadFragment(shares[step], shared.shares + page * kDecodeTileQueries * kOperandRowBytes, step);
-      const Row rows[] = {FindRow(task, shared.fresh_values, page * kPageKeys + LaneIndex()),
-                          FindRow(task, shared.fresh_values, page * kPageKeys + kLanes + LaneIndex())};
-      OpenPage(true);
 #pragma unroll
-      for (int i = 0; i < 2 * kEights; ++i) {
-        uint32_t b[4];
-        LoadMatricesTransposed(b, ChunkAddress(rows[i / kEights], warp * kEights + i % kEights));
-        Mma(outputs[i % kEights][0], shares[i / kEights * 2], b[0], b[1]);
-        Mma(outputs[i % kEights][1], shares[i / kEights * 2 + 1], b[2], b[3]);
+      for (int slice = 0; slice < kSlices<kDim>; ++slice) {
+        const int key = page * kPageKeys + LaneIndex();
+        const Row rows[] = {FindRow(task, shared.fresh_values, slice, key),
+                            FindRow(task, shared.fresh_values, slice, key + kLanes)};
+        auto* sums = outputs + slice * kSliceEights;
+        OpenSlice(true);
+#pragma unroll
+        for (int i = 0; i < 2 * kSliceEights; ++i) {
+          uint32_t b[4];
+          LoadMatricesTransposed(
+              b, ChunkAddress(rows[i / kSliceEights], warp * kSliceEights + i % kSliceEights));
+          Mma(sums[i % kSliceEights][0], shares[i / kSliceEights * 2], b[0], b[1]);
+          Mma(sums[i % kSliceEights][1], shares[i / kSliceEights * 2 + 1], b[2], b[3]);
+        }
+        CloseSlice(ResultOf<kSliceEights, 2>(sums));
       }
-      ClosePage(ResultOf<kEights, 2>(outputs));
     }
   }
 
@@ -334,7 +354,7 @@ void AttendGenerated(const Gpu& gpu, const AttentionArgs& args, const DecodeAtte
     const int shared_bytes = gpu.SharedFor(resident);
     const int stages = (shared_bytes - kOwnBytes) / kStageBytes<dim>;
     const int in_flight =
-        std::min(stages, std::max(2, kInFlightBytes / PageBytes(args.shape.cache_types.keys, dim)));
+        std::min(stages, std::max(2, kInFlightBytes / SliceBytes(args.shape.cache_types.keys, dim)));
 
     // A small batch leaves each SM's second place to the next kernel; a large one hides its waits with it.
     const int blocks = gpu.sms * (args.output.rows > 16 ? resident : 1);

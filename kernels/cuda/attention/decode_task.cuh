@@ -18,12 +18,14 @@ struct DecodeTask {
   int first_page;
   int end_page;
   int first_fresh;
+  int fresh_room;  // None in a layer that shares its KV cache, and so makes no keys.
 
   __device__ DecodeTask(const AttentionShape& shape, const DecodeWork* list, int index)
       : work(list[index / shape.kv_heads]),
         pages(list[index / shape.kv_heads].pages),
         kv_head(index % shape.kv_heads),
-        first_key(work.split * kSplitKeys) {
+        first_key(work.split * kSplitKeys),
+        fresh_room(shape.writes_cache() ? kFreshRows : 0) {
     end_key = min(first_key + kSplitKeys, work.LastVisible(work.tile.Position(work.tile.queries - 1)) + 1);
     first_page = max(shape.FirstVisible(work.tile.Position(0)) - first_key, 0) / kPageKeys;
     end_page = CeilDiv(end_key - first_key, kPageKeys);
@@ -31,7 +33,7 @@ struct DecodeTask {
   }
 
   // With more fresh rows than the buffer holds, the pages are fetched only once they have them.
-  __device__ bool overflows() const { return end_key - first_fresh > kFreshRows; }
+  __device__ bool overflows() const { return end_key - first_fresh > fresh_room; }
 
   __device__ bool Has(int page) const { return page >= first_page && page < end_page; }
 

@@ -7,9 +7,7 @@
 namespace iskra::cuda {
 
 // Turns a score into a power of two.
-__device__ inline float ScoreScale(const AttentionShape& shape) {
-  return rsqrtf(static_cast<float>(shape.head_dim)) * kLog2E;
-}
+__device__ inline float ScoreScale(const AttentionShape& shape) { return rsqrtf(shape.scale_dim) * kLog2E; }
 
 __device__ inline const float* Projected(const AttentionArgs& args, int row) {
   return args.projected + static_cast<int64_t>(row) * args.shape.projected();
@@ -37,15 +35,17 @@ class HeadMaker {
   __device__ HeadMaker(const AttentionArgs& args, HeadKind kind, int row, int head)
       : shape_(args.shape), is_value_(kind == HeadKind::kValue) {
     const float* norm = kind == HeadKind::kQuery ? args.query_norm : is_value_ ? nullptr : args.key_norm;
-    normalizes_ = norm != nullptr;
+    normalizes_ = is_value_ ? shape_.value_norm : norm != nullptr;
     source_ = Projected(args, row) + (kind == HeadKind::kQuery ? shape_.QueryAt(head)
                                       : is_value_              ? shape_.ValueAt(head)
                                                                : shape_.KeyAt(head));
-    turn_source_ = args.turns + row * shape_.turning_pairs + LaneIndex();
+    cos_sin_source_ = (kind == HeadKind::kQuery ? args.query_cos_sin : args.key_cos_sin) +
+                      row * args.cos_sin_stride + LaneIndex();
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
       weights_[i] = {1, 1};
-      if (normalizes_ && Has(i)) weights_[i] = {__ldg(norm + Dimension(i, 0)), __ldg(norm + Dimension(i, 1))};
+      if (norm != nullptr && Has(i))
+        weights_[i] = {__ldg(norm + Dimension(i, 0)), __ldg(norm + Dimension(i, 1))};
     }
   }
 
@@ -53,8 +53,8 @@ class HeadMaker {
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
       if (Has(i)) values_[i] = {__ldcg(source_ + Dimension(i, 0)), __ldcg(source_ + Dimension(i, 1))};
-      turns_[i] = {1, 0};
-      if (Pair(i) < shape_.turning_pairs) turns_[i] = __ldcg(turn_source_ + i * kLanes);
+      cos_sin_[i] = {1, 0};
+      if (Pair(i) < shape_.rotary_pairs) cos_sin_[i] = __ldcg(cos_sin_source_ + i * kLanes);
     }
     return *this;
   }
@@ -73,9 +73,9 @@ class HeadMaker {
     for (int i = 0; i < kPairs; ++i) {
       const float first = values_[i].x * factor * weights_[i].x;
       const float second = values_[i].y * factor * weights_[i].y;
-      head.pairs[i] = is_value_ ? PackHalves(CacheableValue(values_[i].x), CacheableValue(values_[i].y))
-                                : PackHalves(first * turns_[i].x - second * turns_[i].y,
-                                             second * turns_[i].x + first * turns_[i].y);
+      head.pairs[i] = is_value_ ? PackHalves(CacheableValue(first), CacheableValue(second))
+                                : PackHalves(first * cos_sin_[i].x - second * cos_sin_[i].y,
+                                             second * cos_sin_[i].x + first * cos_sin_[i].y);
     }
     return head;
   }
@@ -93,10 +93,10 @@ class HeadMaker {
   bool is_value_;
   bool normalizes_;
   const float* source_;
-  const float2* turn_source_;
+  const float2* cos_sin_source_;
   float2 weights_[kPairs];
   float2 values_[kPairs] = {};
-  float2 turns_[kPairs] = {};
+  float2 cos_sin_[kPairs] = {};
 };
 
 // Writes a query's result.

@@ -1,5 +1,5 @@
 // One head's keys, or its values, in a page of the cache. In FP16 they are an Operand of 64 rows. In 8 bits
-// they are rows of codes and then rows of scales, and become that Operand in shared memory.
+// each slice is rows of codes and then rows of scales, and becomes its part of that Operand in shared memory.
 #pragma once
 
 #include "kernels/cache_coding.h"
@@ -9,7 +9,11 @@
 namespace iskra::cuda {
 
 template <int kDim>
-inline constexpr int kStageBytes = PageBytes(CacheType::kF16, kDim);
+inline constexpr int kSlices = kDim / SliceDim(kDim);
+
+// A stage of the ring holds one slice.
+template <int kDim>
+inline constexpr int kStageBytes = SliceBytes(CacheType::kF16, kDim);
 
 // Without kNarrow, both types are FP16.
 template <int kDim, bool kNarrow>
@@ -27,8 +31,8 @@ class CachedPage {
                 (key_bytes + PageBytes(Type(args, true), kDim));
   }
 
-  __device__ void Fetch(const Ring& ring, uint32_t stage, Reuse reuse) const {
-    ring.Fill(stage, data_, PageBytes(type_, kDim), reuse);
+  __device__ void Fetch(const Ring& ring, uint32_t stage, int slice, Reuse reuse) const {
+    ring.Fill(stage, Slice(slice), SliceBytes(type_, kDim), reuse);
   }
 
   // A warp caches a head, and leaves it as it will be read.
@@ -38,7 +42,7 @@ class CachedPage {
                              : Encode<CacheCoding<CacheType::kInt8>>(head, row);
   }
 
-  // The block's first kWarps warps turn a fetched page into an Operand, in place.
+  // The block's first kWarps warps turn a fetched slice into an Operand, in place.
   template <int kWarps>
   static __device__ void Expand(CacheType type, uint8_t* stage) {
     if (type == CacheType::kF16) return;
@@ -47,39 +51,45 @@ class CachedPage {
   }
 
  private:
+  static constexpr int kSliceDim = SliceDim(kDim);
+
+  __device__ uint8_t* Slice(int slice) const { return data_ + slice * SliceBytes(type_, kDim); }
+
   template <typename Coding>
-  static __device__ uint16_t& ScaleOf(uint8_t* page, unsigned value) {
-    return reinterpret_cast<uint16_t*>(page + kPageKeys * kDim)[value / Coding::Group(kDim)];
+  static __device__ uint16_t& ScaleOf(uint8_t* slice, unsigned value) {
+    return reinterpret_cast<uint16_t*>(slice + kPageKeys * kSliceDim)[value / Coding::Group(kDim)];
   }
 
   template <typename Coding>
   __device__ void Encode(Head<kDim>& head, int row) const {
     constexpr int kPairs = Head<kDim>::kLanePairs;
-    constexpr bool kWhole = Coding::Group(kDim) == kDim;
+    constexpr int kSlicePairs = kPairs / kSlices<kDim>;
+    constexpr bool kWhole = Coding::Group(kDim) == kSliceDim;
     FloatPair values[kPairs];
     float largest[kPairs] = {};
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
       values[i] = FloatPair::FromHalves(head.pairs[i]);
-      float& most = largest[kWhole ? 0 : i];
+      float& most = largest[kWhole ? i / kSlicePairs : i];
       most = fmaxf(most, fmaxf(fabsf(values[i].low), fabsf(values[i].high)));
     }
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
-      const uint16_t scale =
-          Coding::Scale(LaneMax<kWhole ? kLanes : Coding::Group(kDim) / 2>(largest[kWhole ? 0 : i]));
+      const uint16_t scale = Coding::Scale(
+          LaneMax<kWhole ? kLanes : Coding::Group(kDim) / 2>(largest[kWhole ? i / kSlicePairs : i]));
       const uint32_t low = Coding::Encode(values[i].low, scale);
       const uint32_t high = Coding::Encode(values[i].high, scale);
-      const int value = row * kDim + 2 * (LaneIndex() + i * kLanes);
-      *reinterpret_cast<uint16_t*>(data_ + value) = low | high << 8;
-      if (value % Coding::Group(kDim) == 0) ScaleOf<Coding>(data_, value) = scale;
+      uint8_t* slice = Slice(i / kSlicePairs);
+      const int value = row * kSliceDim + 2 * (LaneIndex() + i % kSlicePairs * kLanes);
+      *reinterpret_cast<uint16_t*>(slice + value) = low | high << 8;
+      if (value % Coding::Group(kDim) == 0) ScaleOf<Coding>(slice, value) = scale;
       head.pairs[i] = Coding::template Decode<HalfPair>(low | high << 16, scale).bits();
     }
   }
 
   template <typename Coding, int kWarps>
   static __device__ void Decode(uint8_t* stage) {
-    constexpr int kValues = kPageKeys * kDim;
+    constexpr int kValues = kPageKeys * kSliceDim;
     constexpr int kStep = 8 * kWarps * kLanes;
     uint2 codes[CeilDiv(kValues, kStep)];
     uint16_t scales[CeilDiv(kValues, kStep)];
@@ -97,7 +107,7 @@ class CachedPage {
         return Coding::template Decode<HalfPair>(__byte_perm(word, 0, bytes), scales[i]).bits();
       };
       if (kValues % kStep != 0 && value >= kValues) break;
-      Operand{stage, kPageKeys}.At<uint4>(value / kDim, value % kDim) = {
+      Operand{stage, kPageKeys}.At<uint4>(value / kSliceDim, value % kSliceDim) = {
           pair(codes[i].x, 0x4140), pair(codes[i].x, 0x4342), pair(codes[i].y, 0x4140),
           pair(codes[i].y, 0x4342)};
     }
@@ -118,6 +128,7 @@ void VisitPageShape(const AttentionShape& shape, const Function& function) {
   const int padded = PaddedHeadDim(shape.head_dim);
   if (padded == 64) return with(std::integral_constant<int, 64>{});
   if (padded == 128) return with(std::integral_constant<int, 128>{});
+  if (padded == 256) return with(std::integral_constant<int, 256>{});
   with(std::integral_constant<int, kMaxHeadDim>{});
 }
 

@@ -1,5 +1,8 @@
 // Flash attention for prompts. A first kernel makes the queries and fills the cache. In the second, a warp
-// keeps 16 queries in registers and takes the pages in order, with a running maximum and sum.
+// keeps 16 queries in registers and takes the pages in order, with an online softmax.
+//
+// A warp's registers cannot hold the outputs of a head of 512. So two teams of warps take the same queries,
+// and both work out the scores, but each keeps only every other slice of the outputs.
 #include <algorithm>
 
 #include "kernels/cuda/attention/page.cuh"
@@ -13,7 +16,20 @@ constexpr int kPrepareWarps = 8;
 constexpr int kRingOffset = 1024;
 
 template <int kDim>
-constexpr int kThreads = PromptTileQueries(kDim) / kTileRows * kLanes;
+constexpr int kTeams = kSlices<kDim> > 1 ? 2 : 1;
+template <int kDim>
+constexpr int kTeamWarps = PromptTileQueries(kDim) / kTileRows;
+template <int kDim>
+constexpr int kThreads = kTeams<kDim> * kTeamWarps<kDim> * kLanes;
+
+// Whether the queries wait in shared memory, and are loaded anew for each slice of keys. Wide ones do not fit
+// the registers, and ptxas 13.0 can hand the registers of a wgmma's loop-invariant input to other values.
+ISKRA_HD constexpr bool ParksQueries(int dim, bool group_mma) { return group_mma || SliceDim(dim) < dim; }
+
+// The shared memory beside the ring's stages.
+constexpr int OtherBytes(int dim, bool group_mma) {
+  return kRingOffset + (ParksQueries(dim, group_mma) ? PromptTileQueries(dim) * dim * 2 : 0);
+}
 
 template <int kDim, bool kNarrow>
 __global__ void __launch_bounds__(kPrepareWarps* kLanes)
@@ -24,7 +40,8 @@ __global__ void __launch_bounds__(kPrepareWarps* kLanes)
   const AttentionShape& shape = args.shape;
   const int row = blockIdx.x;
   const int place = prompt.places[row];
-  for (int kv_head = WarpIndex(); kv_head < shape.kv_heads; kv_head += kPrepareWarps) {
+  for (int kv_head = WarpIndex(); kv_head < shape.kv_heads && shape.writes_cache();
+       kv_head += kPrepareWarps) {
     auto key = HeadMaker<kDim>(args, HeadKind::kKey, row, kv_head).Fetch().Finish();
     auto value = HeadMaker<kDim>(args, HeadKind::kValue, row, kv_head).Fetch().Finish();
     CachedPage<kDim, kNarrow>(args, place / kPageKeys, kv_head, false).Store(key, place % kPageKeys);
@@ -45,8 +62,9 @@ struct Softmax {
   float total[2] = {};  // Of this lane's keys.
 
   // Turns a page's scores into shares, and rescales what the earlier pages gave.
-  template <int kEights>
-  __device__ void Add(float (&scores)[kPageKeys / 8][4], float scale, float (&outputs)[kEights][4]) {
+  template <int kOwnSlices, int kEights>
+  __device__ void Add(float (&scores)[kPageKeys / 8][4], float scale,
+                      float (&outputs)[kOwnSlices][1][kEights][4]) {
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       float page_best = best[side];
@@ -59,7 +77,8 @@ struct Softmax {
       best[side] = page_best;
       total[side] *= decay;
 #pragma unroll
-      for (int i = 0; i < 2 * kEights; ++i) outputs[i / 2][2 * side + i % 2] *= decay;
+      for (int i = 0; i < 2 * kEights * kOwnSlices; ++i)
+        outputs[i / 2 / kEights][0][i / 2 % kEights][2 * side + i % 2] *= decay;
 #pragma unroll
       for (int i = 0; i < kPageKeys / 4; ++i) {
         float& score = scores[i / 2][2 * side + i % 2];
@@ -80,7 +99,12 @@ __global__ void __launch_bounds__(kThreads<kDim>, 1)
   LetNextKernelStart();
   const AttentionShape& shape = args.shape;
   const int lane = LaneIndex();
+  constexpr int kSliceDim = SliceDim(kDim);
+  constexpr int kOwnSlices = kSlices<kDim> / kTeams<kDim>;
+  constexpr int kPageStages = 2 * kSlices<kDim>;
   const int warp = WarpIndex();
+  const int team = kTeams<kDim> > 1 ? warp / kTeamWarps<kDim> : 0;
+  const int first_query = (warp - team * kTeamWarps<kDim>)*kTileRows;
   const int kv_head = blockIdx.x % shape.kv_heads;
   const PromptWork work = prompt.work[blockIdx.x / shape.kv_heads];
   const QueryTile& tile = work.tile;
@@ -88,7 +112,7 @@ __global__ void __launch_bounds__(kThreads<kDim>, 1)
   const int last_position = tile.Position(tile.queries - 1);
   const int first_page = shape.FirstVisible(first_position) / kPageKeys;
   const int end_page = last_position / kPageKeys + 1;
-  Ring ring(*reinterpret_cast<Ring::Barriers*>(shared), stages, PromptTileQueries(kDim) / kTileRows);
+  Ring ring(*reinterpret_cast<Ring::Barriers*>(shared), stages, kThreads<kDim> / kLanes);
   const auto stage_of = [&](const Ring& at) {
     return SharedAddress(shared) + kRingOffset + at.stage() * kStageBytes<kDim>;
   };
@@ -96,67 +120,86 @@ __global__ void __launch_bounds__(kThreads<kDim>, 1)
 
   // Warp 0 also fills the ring, with each page's keys and then its values.
   Ring filling = ring;
-  int copied = 2 * first_page;
+  int copied = kPageStages * first_page;
   int next_page = prompt.pages[work.page_table + first_page];
   const auto copy_next = [&] {
-    if (warp != 0 || copied == 2 * end_page) return;
+    if (warp != 0 || copied == kPageStages * end_page) return;
     filling.WaitEmpty();
-    Page(args, next_page, kv_head, copied % 2 == 1).Fetch(filling, stage_of(filling), Reuse::kLikely);
+    Page(args, next_page, kv_head, copied % kPageStages >= kSlices<kDim>)
+        .Fetch(filling, stage_of(filling), copied % kSlices<kDim>, Reuse::kLikely);
     filling.Advance();
-    if (++copied < 2 * end_page) next_page = prompt.pages[work.page_table + copied / 2];
+    if (++copied < kPageStages * end_page) next_page = prompt.pages[work.page_table + copied / kPageStages];
   };
   for (int i = 0; i < (stages + 1) / 2; ++i) copy_next();
 
   // Queries past the tile's end repeat its last, and are not written.
+  constexpr bool kParked = ParksQueries(kDim, std::is_same_v<Cores, GroupMma>);
+  constexpr int kSteps = kSliceDim / 16;
+  constexpr int kTeamThreads = kTeamWarps<kDim> * kLanes;
+  auto* parked = reinterpret_cast<uint4*>(shared + kRingOffset + stages * kStageBytes<kDim>) + threadIdx.x -
+                 team * kTeamThreads;
   int positions[2];
-  uint32_t queries[kDim / 16][1][4];
+  uint32_t queries[kSteps][1][4];
 #pragma unroll
-  for (int side = 0; side < 2; ++side) {
-    const int query = min(warp * kTileRows + PairRow(lane, side), tile.queries - 1);
-    positions[side] = tile.Position(query);
-    const int64_t head = static_cast<int64_t>(tile.Row(query)) * shape.heads + tile.Head(query, kv_head);
+  for (int own = 0, slice = team; own < kOwnSlices; ++own, slice += kTeams<kDim>) {
 #pragma unroll
-    for (int i = 0; i < kDim / 8; ++i)
-      queries[i / 2][0][i % 2 * 2 + side] = __ldcg(prompt.queries + head * (kDim / 2) + 4 * i + lane % 4);
+    for (int side = 0; side < 2; ++side) {
+      const int query = min(first_query + PairRow(lane, side), tile.queries - 1);
+      positions[side] = tile.Position(query);
+      const int64_t head = static_cast<int64_t>(tile.Row(query)) * shape.heads + tile.Head(query, kv_head);
+      const uint32_t* pairs = prompt.queries + (head * kDim + slice * kSliceDim) / 2 + lane % 4;
+#pragma unroll
+      for (int i = 0; i < 2 * kSteps; ++i) queries[i / 2][0][i % 2 * 2 + side] = __ldcg(pairs + 4 * i);
+    }
+#pragma unroll
+    for (int step = 0; step < kSteps && kParked; ++step) {
+      const auto& [a, b, c, d] = queries[step][0];
+      parked[(slice * kSteps + step) * kTeamThreads] = {a, b, c, d};
+    }
   }
+  if (kTeams<kDim> > 1) __syncthreads();
 
-  // ptxas 13.0 can hand the registers of a wgmma's loop-invariant input to other values, so for wgmma the
-  // queries wait in shared memory, and are loaded anew for each page.
-  constexpr bool kParked = std::is_same_v<Cores, GroupMma>;
-  auto* parked = reinterpret_cast<uint4*>(shared + kRingOffset + stages * kStageBytes<kDim>) + threadIdx.x;
-#pragma unroll
-  for (int step = 0; step < kDim / 16 && kParked; ++step) {
-    const auto& [a, b, c, d] = queries[step][0];
-    parked[step * kThreads<kDim>] = {a, b, c, d};
-  }
-
-  const auto open_page = [&](bool values) {
+  // A Spark has room for only two stages of a wide head, so the next copy cannot wait for the products.
+  constexpr bool kCopiesEarly = kTeams<kDim> > 1;
+  const auto open_slice = [&](bool values) {
+    if (kCopiesEarly) copy_next();
     ring.WaitFull();
     Page::template Expand<kThreads<kDim> / kLanes>(Page::Type(args, values),
                                                    shared + kRingOffset + ring.stage() * kStageBytes<kDim>);
   };
+  const auto close_slice = [&](auto& sums) {
+    if (!kCopiesEarly) copy_next();
+    ring.Release(ring.stage(), Cores::Finish(sums));
+    ring.Advance();
+  };
+  const auto pass_slice = [&] {
+    open_slice(true);
+    ring.Release(ring.stage(), 0);
+    ring.Advance();
+  };
 
   const float scale = ScoreScale(shape);
   Softmax softmax;
-  float outputs[1][kDim / 8][4] = {};
+  float outputs[kOwnSlices][1][kSliceDim / 8][4] = {};
   for (int page = first_page; page < end_page; ++page) {
-    open_page(false);
     float scores[1][kPageKeys / 8][4] = {};
 #pragma unroll
-    for (int step = 0; step < kDim / 16 && kParked; ++step) {
-      const uint4 loaded = parked[step * kThreads<kDim>];
-      memcpy(queries[step], &loaded, sizeof(loaded));
-    }
-    Cores::Begin(scores, queries);
+    for (int slice = 0; slice < kSlices<kDim>; ++slice) {
+      open_slice(false);
 #pragma unroll
-    for (int step = 0; step < kDim / 16; ++step) {
-      Cores::template Multiply<false>(scores, queries[step], stage_of(ring) + step / 4 * kSquareTileBytes,
-                                      step % 4);
+      for (int step = 0; step < kSteps && kParked; ++step) {
+        const uint4 loaded = parked[(slice * kSteps + step) * kTeamThreads];
+        memcpy(queries[step], &loaded, sizeof(loaded));
+      }
+      Cores::Begin(scores, queries);
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        Cores::template Multiply<false>(scores, queries[step], stage_of(ring) + step / 4 * kSquareTileBytes,
+                                        step % 4);
+      }
+      Cores::End();
+      close_slice(scores);
     }
-    Cores::End();
-    copy_next();
-    ring.Release(ring.stage(), Cores::Finish(scores));
-    ring.Advance();
 
     if ((page + 1) * kPageKeys > first_position || page * kPageKeys < shape.FirstVisible(last_position)) {
 #pragma unroll
@@ -166,35 +209,40 @@ __global__ void __launch_bounds__(kThreads<kDim>, 1)
         if (key > position || key < shape.FirstVisible(position)) scores[0][i / 4][i % 4] = -INFINITY;
       }
     }
-    softmax.Add(scores[0], scale, outputs[0]);
+    softmax.Add(scores[0], scale, outputs);
     uint32_t shares[kPageKeys / 16][1][4];
 #pragma unroll
     for (int i = 0; i < kPageKeys / 4; ++i)
       shares[i / 4][0][i % 4] = PackHalves(scores[0][i / 2][i % 2 * 2], scores[0][i / 2][i % 2 * 2 + 1]);
 
-    open_page(true);
-    Cores::Begin(outputs, shares);
 #pragma unroll
-    for (int step = 0; step < kPageKeys / 16; ++step)
-      Cores::template Multiply<true>(outputs, shares[step], stage_of(ring), step);
-    Cores::End();
-    copy_next();
-    ring.Release(ring.stage(), Cores::Finish(outputs));
-    ring.Advance();
+    for (auto& sums : outputs) {
+      if (team == 1) pass_slice();
+      open_slice(true);
+      Cores::Begin(sums, shares);
+#pragma unroll
+      for (int step = 0; step < kPageKeys / 16; ++step)
+        Cores::template Multiply<true>(sums, shares[step], stage_of(ring), step);
+      Cores::End();
+      close_slice(sums);
+      if (kTeams<kDim> > 1 && team == 0) pass_slice();
+    }
   }
 
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
     const float total = LaneSum<4>(softmax.total[side]);
-    const int query = warp * kTileRows + PairRow(lane, side);
+    const int query = first_query + PairRow(lane, side);
     if (query >= tile.queries) continue;
     const AttendedWriter writer(args, tile.Row(query), tile.Head(query, kv_head));
     const float factor = writer.Factor(softmax.best[side] * scale, total);
 #pragma unroll
-    for (int j = 0; j < kDim / 8; ++j) {
-      const int dimension = 8 * j + 2 * (lane % 4);
-      writer.Write(dimension, {outputs[0][j][2 * side], outputs[0][j][2 * side + 1]}, writer.Gates(dimension),
-                   factor);
+    for (int i = 0; i < kOwnSlices * kSliceDim / 8; ++i) {
+      const int own = i / (kSliceDim / 8);
+      const int j = i % (kSliceDim / 8);
+      const int dimension = (own * kTeams<kDim> + team) * kSliceDim + 8 * j + 2 * (lane % 4);
+      const float* sums = outputs[own][0][j] + 2 * side;
+      writer.Write(dimension, {sums[0], sums[1]}, writer.Gates(dimension), factor);
     }
   }
 }
@@ -212,8 +260,8 @@ void CacheKeys(const Gpu& gpu, const AttentionArgs& args, const int32_t* places)
 void AttendPrompt(const Gpu& gpu, const AttentionArgs& args, const PromptAttention& prompt) {
   VisitPageShape(args.shape, [&](auto dim, auto narrow) {
     Launch(gpu, PrepareKernel<dim, narrow>, {args.output.rows, kPrepareWarps * kLanes}, args, prompt);
-    static_assert(kRingOffset + 2 * kStageBytes<dim> <= kPortableSharedPerBlock);
-    const int other_bytes = kRingOffset + (gpu.group_mma ? PromptTileQueries(dim) * dim * 2 : 0);
+    static_assert(OtherBytes(dim, false) + 2 * kStageBytes<dim> <= kPortableSharedPerBlock);
+    const int other_bytes = OtherBytes(dim, gpu.group_mma);
     const int stages = std::min(10, (gpu.SharedFor(1) - other_bytes) / kStageBytes<dim>);
     const Grid grid{prompt.work_count * args.shape.kv_heads, kThreads<dim>,
                     other_bytes + stages * kStageBytes<dim>};

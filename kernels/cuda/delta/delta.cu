@@ -294,7 +294,7 @@ __global__ void __maxnreg__(kRegisters) DeltaKernel(const __grid_constant__ Delt
 
 }  // namespace
 
-void RunDelta(const Gpu& gpu, const DeltaArgs& args) {
+void RunDeltaNet(const Gpu& gpu, const DeltaArgs& args) {
   const int tasks = args.work_count * args.shape.value_heads;
   // A long task is bound by arithmetic, so it gets an SM to itself if there are enough.
   const Grid wide{tasks, kThreads, 0, tasks <= gpu.sms ? 1 : 2};

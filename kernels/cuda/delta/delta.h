@@ -44,6 +44,6 @@ struct DeltaArgs {
   float output_scale = 1;
 };
 
-void RunDelta(const Gpu& gpu, const DeltaArgs& args);
+void RunDeltaNet(const Gpu& gpu, const DeltaArgs& args);
 
 }  // namespace iskra::cuda

@@ -118,28 +118,67 @@ __global__ void __launch_bounds__(kRowThreads)
   }
 }
 
-// No product writes the padding of its row, so that stays zero.
-__global__ void __launch_bounds__(kRowThreads)
-    CombinePromptKernel(const __grid_constant__ Routing routing, const float* products,
-                        const __grid_constant__ NormArgs norm) {
-  LetNextKernelStart();
-  WaitForEarlierKernels();
-  ClearCounts(routing);
-  const int token = blockIdx.x;
-  const ExpertChoice choice = ReadChoice(routing, token);
-  const int quads = norm.stride / 4;
+// out = what start(quad) gives, plus a token's weighted products, for the thread's quads of a row. Returns
+// their sum of squares. No product writes the padding of its row, so that stays zero.
+template <typename Start>
+__device__ float SumProducts(const Routing& routing, const float* products, int quads, const Start& start,
+                             float4* out) {
+  const ExpertChoice choice = WeightedChoice(routing, blockIdx.x);
+  float squares = 0;
   for (int first = 0; first < quads; first += kRowThreads) {
     const int quad = min(first + static_cast<int>(threadIdx.x), quads - 1);
-    float4 sum = __ldcg(ResidualRow(norm, token) + quad);
+    float4 sum = start(quad);
     ForEachProduct(
         routing, choice,
         [&](int row) {
           return __ldcg(reinterpret_cast<const float4*>(products) + int64_t{row} * quads + quad);
         },
         [&](float weight, float4 v) { sum = PlusTimes(sum, weight, v); });
-    if (first + threadIdx.x < quads) ResidualRow(norm, token)[quad] = sum;
+    if (first + threadIdx.x < quads) out[quad] = sum, squares += Squares(sum);
   }
-  NormalizeRow(norm, token, token);
+  return squares;
+}
+
+__global__ void __launch_bounds__(kRowThreads)
+    CombinePromptKernel(const __grid_constant__ Routing routing, const float* products,
+                        const __grid_constant__ NormArgs norm) {
+  LetNextKernelStart();
+  WaitForEarlierKernels();
+  ClearCounts(routing);
+  float4* residual = ResidualRow(norm, blockIdx.x);
+  SumProducts(
+      routing, products, norm.stride / 4, [&](int quad) { return __ldcg(residual + quad); }, residual);
+  NormalizeRow(norm, blockIdx.x, blockIdx.x);
+}
+
+__global__ void __launch_bounds__(kRowThreads, 2)
+    SumExpertsKernel(const __grid_constant__ Routing routing, const float* products, ExpertSum sum) {
+  LetNextKernelStart();
+  if (IsSpareBlock(routing.tokens)) return;
+  const int quads = sum.output.stride / 4;
+  const bool normed = sum.routed_norm != nullptr;
+  if (normed) {
+    PrefetchNormWeights({.stride = sum.output.stride, .weights = sum.routed_norm});
+    PrefetchNormWeights({.stride = sum.output.stride, .weights = sum.shared_norm});
+  }
+  WaitForEarlierKernels();
+  ClearCounts(routing);
+  auto* out = reinterpret_cast<float4*>(sum.output.From(blockIdx.x).data);
+  const auto* shared =
+      reinterpret_cast<const float4*>(products) + (int64_t{routing.sorted_rows()} + blockIdx.x) * quads;
+  float shared_squares = 0;
+#pragma unroll 4
+  for (int quad = threadIdx.x; quad < quads && normed; quad += kRowThreads)
+    shared_squares += Squares(shared[quad]);
+  const float squares = SumProducts(routing, products, quads, [](int /*quad*/) { return float4{}; }, out);
+  if (!normed) return;
+  const float routed_factor = BlockInverseRms<0>(squares, sum.output.columns, sum.epsilon);
+  const float shared_factor = BlockInverseRms<1>(shared_squares, sum.output.columns, sum.epsilon);
+#pragma unroll 4
+  for (int quad = threadIdx.x; quad < quads; quad += kRowThreads) {
+    out[quad] = PlusTimes(Weighted(out[quad], routed_factor, sum.routed_norm, quad), 1,
+                          Weighted(shared[quad], shared_factor, sum.shared_norm, quad));
+  }
 }
 
 // A warp takes 64 columns of a token. The first product has settled all but the products.
@@ -156,7 +195,7 @@ __global__ void __launch_bounds__(kRowThreads)
     const int output = task % tiles * kTileColumns + lane / 8 * kTileRows + lane % 8;
     ResidualUpdate<1> residual;
     residual.Fetch(update, token, token + 1, output);
-    const ExpertChoice choice = routing.tokens == 1 ? Choose(routing, 0) : ReadChoice(routing, token);
+    const ExpertChoice choice = WeightedChoice(routing, token);
     WaitForEarlierKernels();
     float sums[2] = {};
     const auto load = [&](int row) {
@@ -186,6 +225,11 @@ void SortTokens(const Gpu& gpu, const Routing& routing, const Operand& normed, c
 
 void CombinePrompt(const Gpu& gpu, const Routing& routing, const float* products, const NormArgs& norm) {
   Launch(gpu, CombinePromptKernel, {routing.tokens, kRowThreads}, routing, products, norm);
+}
+
+void SumExperts(const Gpu& gpu, const Routing& routing, const float* products, const ExpertSum& sum) {
+  Launch(gpu, SumExpertsKernel, EvenGrid(gpu, routing.tokens, {routing.tokens, kRowThreads}), routing,
+         products, sum);
 }
 
 void CombineGenerated(const Gpu& gpu, const Routing& routing, const float* products,

@@ -14,7 +14,9 @@ namespace iskra::cuda {
 struct Routing : Router {
   int tokens = 0;
   bool shared = false;  // Whether a last logit weighs a shared expert, whose rows follow the sorted ones.
-  int group_rows = 0;   // A multiple of 8.
+  bool single_token = false;  // One generated token is not sorted: each kernel chooses its experts anew.
+  int group_rows = 0;         // A multiple of 8.
+  float scale = 1;            // Of the chosen experts' weights.
 
   ExpertChoice* choices = nullptr;  // [tokens][active + 1]
   int32_t* counts = nullptr;        // [experts], zero between layers.
@@ -37,8 +39,20 @@ void SortTokens(const Gpu& gpu, const Routing& routing, const Operand& normed, c
 // normalized.
 void CombinePrompt(const Gpu& gpu, const Routing& routing, const float* products, const NormArgs& norm);
 
-// For generated tokens a split norm is begun, as by a Matvec with `update`. A lone token has not been sorted.
+// For generated tokens a split norm is begun, as by a Matvec with `update`.
 void CombineGenerated(const Gpu& gpu, const Routing& routing, const float* products,
                       const MatmulArgs& update);
+
+struct ExpertSum {
+  RowBuffer output;  // With the stride of the products.
+  // Both or neither. With them, the chosen experts' sum and the shared expert's row get an RMSNorm each
+  // before they are added, and `routing.shared` is false.
+  const float* routed_norm = nullptr;
+  const float* shared_norm = nullptr;
+  float epsilon = 0;
+};
+
+// The same sum on its own, for a result that is not simply added to the residual.
+void SumExperts(const Gpu& gpu, const Routing& routing, const float* products, const ExpertSum& sum);
 
 }  // namespace iskra::cuda

@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/common/warp.cuh"
 #include "kernels/cuda/experts/experts.h"
+#include "kernels/cuda/matmul/choice.cuh"
 
 namespace iskra::cuda {
 
@@ -13,6 +14,13 @@ __device__ inline ExpertChoice* ChoicesOf(const Routing& routing, int token) {
 __device__ inline ExpertChoice ReadChoice(const Routing& routing, int token) {
   const ExpertChoice& choice = ChoicesOf(routing, token)[min(LaneIndex(), routing.active)];
   return {__ldcg(&choice.expert), __ldcg(&choice.row), __ldcg(&choice.weight)};
+}
+
+// With the weight that its product gets.
+__device__ inline ExpertChoice WeightedChoice(const Routing& routing, int token) {
+  ExpertChoice choice = routing.single_token ? Choose(routing, 0) : ReadChoice(routing, token);
+  if (LaneIndex() < routing.active) choice.weight *= routing.scale;
+  return choice;
 }
 
 // Calls add(weight, load(row)) for each of a token's products in order. A warp's lane i has choice i.

@@ -10,7 +10,7 @@ namespace iskra::cuda {
 __device__ inline half Gated(const Gating& gating, float gate, float up) {
   gate = fminf(gate, gating.limit);
   up = fminf(fmaxf(up, -gating.limit), gating.limit);
-  return __float2half_rn(gate * Sigmoid(gate, gating.slope) *
+  return __float2half_rn(gate * Sigmoid(gate, fmaf(gating.cubic * gate, gate, gating.slope)) *
                          fmaf(up, kGatedScale, gating.up_offset * kGatedScale));
 }
 

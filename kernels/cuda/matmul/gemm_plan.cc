@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/log/check.h"
 #include "kernels/layout/layouts.h"
 
 namespace iskra::cuda {
@@ -83,7 +84,8 @@ int GemmGroupRows(const Gpu& gpu, int mean_rows) {
 }
 
 void Gemm(const Gpu& gpu, const MatmulArgs& args) {
-  MultiplyIfCheaper(gpu, args, false, std::numeric_limits<double>::infinity());
+  CHECK(MultiplyIfCheaper(gpu, args, false, std::numeric_limits<double>::infinity()))
+      << "no GEMM tile fits these weights";
 }
 
 bool GemmForMatvec(const Gpu& gpu, const MatmulArgs& args, double cost) {

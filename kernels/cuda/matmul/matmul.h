@@ -99,7 +99,7 @@ struct ExpertWork {
 
   // Matvec only. A single token needs no list: given its logits, choice i is a group of row 8i. If the input
   // has one row, all groups read that.
-  Router lone;
+  Router single_token;
   bool few_rows = false;  // Whether the step has at most kFewRows.
   const float* row_factors =
       nullptr;  // If set, they multiply the products of the input's rows, in place of 1 / input_scale.

@@ -57,7 +57,7 @@ class ExpertPass {
  public:
   __device__ ExpertPass(const MatmulArgs& args, const MatvecPlan& plan, int /*part*/)
       : args_(args), plan_(plan) {
-    const Router& lone = args.experts.lone;
+    const Router& lone = args.experts.single_token;
     if (!args.experts.settled && lone.logits == nullptr) WaitForEarlierKernels();
     const unsigned all =
         (lone.logits != nullptr ? lone.active : Uniform(__ldcg(args.experts.count))) * matrix_strips();
@@ -102,7 +102,7 @@ class ExpertPass {
   __device__ void OpenGroup() {
     if (done()) return;
     const ExpertGroup group =
-        args_.experts.lone.logits != nullptr
+        args_.experts.single_token.logits != nullptr
             ? ExpertGroup{__shfl_sync(kWholeWarp, chosen_, group_), kMatvecGroupRows * group_, 1}
             : ReadGroup(args_.experts, group_);
     expert_ = Uniform(group.expert);

@@ -1,0 +1,34 @@
+// A model's files with their headers read, before anything is made of them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "loader/files/file.h"
+#include "loader/files/gguf.h"
+#include "loader/model/family.h"
+#include "loader/model/fields.h"
+
+namespace iskra {
+
+struct ModelFiles {
+  std::filesystem::path path;  // The GGUF file or the folder.
+  const Family* family = nullptr;
+  Fields fields;
+  TensorFiles tensors;
+  std::optional<GgufMetadata> gguf;
+  std::vector<FileIdentity> identity;
+  bool tied = true;  // Whether the embedding may stand in for a missing head.
+  bool has_cache_scales = false;
+};
+
+// A GGUF file, a safetensors folder or a file in one. Quantized tensors of a folder's MTP head are left as
+// they lie unless `with_mtp`.
+absl::StatusOr<ModelFiles> OpenModelFiles(const std::filesystem::path& path, bool with_mtp = false);
+
+// For a GGUF file that is to be read as this family's, whatever its architecture is.
+absl::StatusOr<ModelFiles> GgufAsFamily(Gguf gguf, const Family& family);
+
+}  // namespace iskra
