@@ -1,4 +1,5 @@
-// The activation between a gated MLP's two products: SwiGLU, gpt-oss's clamped form of it, or GeGLU.
+// The gated linear unit between an MLP's two products (arXiv:2002.05202): SwiGLU, gpt-oss's clamped form of
+// it, or GeGLU.
 #pragma once
 
 #include <limits>

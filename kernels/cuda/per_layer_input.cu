@@ -38,8 +38,8 @@ struct PerLayerGateWork {
   Operand output;
 
   __device__ void operator()(int row, int column) const {
-    output.At<half>(row, column) =
-        Gated(gating, Read(gates, row, column) / __ldcg(inverse_rms + row), Read(inputs, row, column));
+    output.At<half>(row, column) = GatedActivation(
+        gating, Read(gates, row, column) / __ldcg(inverse_rms + row), Read(inputs, row, column));
   }
 };
 

@@ -1,5 +1,5 @@
-// Weights whose runs of four or eight are entries of a codebook: value = scale * sign * entry, or else
-// scale * (entry + sign / 8) with one sign for a run.
+// Vector quantization (GGUF's IQ1, IQ2 and IQ3). Runs of four or eight weights are entries of a codebook:
+// value = scale * sign * entry, or else scale * (entry + sign / 8) with one sign for a run.
 //
 // A tile holds the indices, the signs and then the scales. A StoredWeight's code is 2 * index + 1 if
 // negative. Where a codebook joins those of two formats, the header ends with the offset of the one in use,
@@ -14,9 +14,9 @@
 
 namespace iskra {
 
-// A bit stream of kCount indices for each of kOwners: its whole words, and apart from them the rest.
+// kCount bit-packed indices for each of kOwners: their whole words, and apart from them the rest.
 template <int kBits, int kCount, int kOwners>
-struct IndexStream {
+struct PackedIndices {
   static constexpr int kWords = kBits * kCount / 32;
   static constexpr int kRestBits = kBits * kCount % 32;
   static constexpr int kRestOffset = Words<kWords, kOwners>::kBytes;
@@ -43,7 +43,7 @@ struct IndexStream {
     return MaskInto(shift >= 0 ? both >> shift : both << -shift, ((1U << kBits) - 1) << bit, others);
   }
 
-  // Writes the streams of an even owner and the next, which can share a byte.
+  // Writes the indices of an even owner and the next, which can share a byte.
   template <typename IndexOf>
   static ISKRA_HD void PackTwo(const IndexOf& index_of, uint8_t* base, int even_owner) {
     uint32_t rests = 0;
@@ -73,8 +73,8 @@ struct CodebookLayout {
 
   // Runs of eight: owner 4r + i has the indices of pairs i, i + 4, i + 8 and i + 12 of lanes 4r to 4r + 3.
   // Runs of four: owner o has all those of lanes 2o and 2o + 1.
-  using Indices = std::conditional_t<Book::kRun == 8, IndexStream<kIndexBits, 4, kLanes>,
-                                     IndexStream<kIndexBits, kLanePairs, kLanes / 2>>;
+  using Indices = std::conditional_t<Book::kRun == 8, PackedIndices<kIndexBits, 4, kLanes>,
+                                     PackedIndices<kIndexBits, kLanePairs, kLanes / 2>>;
   using Signs = std::conditional_t<kSignsRuns, Plane<1, kLanePairs / 2, 8>, Plane<1, kLanePairs, kLanes>>;
 
   struct Lane {

@@ -1,4 +1,5 @@
-// Weights on an uneven scale: value = scale * Coding(code). A tile holds the codes and then the scales.
+// Weights on an uneven grid (FP8, MXFP4, NVFP4, IQ4): value = scale * Coding(code). A tile holds the codes
+// and then the scales.
 #pragma once
 
 #include <cstdint>

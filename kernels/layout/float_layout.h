@@ -1,4 +1,4 @@
-// 16-bit floating-point weights.
+// Unquantized weights: FP16 and BF16.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// Integer weights: value = scale * (code - zero) + bias. A single bit counts double, and so gives -1 or 1.
+// Group-wise integer quantization, from INT1 to INT8, K-quants included: value = scale * (code - zero) +
+// bias. A single bit counts double, and so gives -1 or 1.
 //
 // A tile holds a plane of low bits, a plane of high bits if the width needs one, and then the scales.
 #pragma once

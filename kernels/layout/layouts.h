@@ -1,8 +1,8 @@
 // Every layout that weights have on a device.
 //
-// A layout has Bytes(), Pack() to write a lane's share of a tile, Load() to fetch it, and Decode() for one
-// pair. With kScalesSums, a weight is also scale * RawUnit(side) * (Raw() - RawZero(side)), where the last
-// two are FP16 bits and `side` is 0 for a tile's first eight rows.
+// A layout has Bytes(), Pack() to write a lane's part of a tile, Load() to fetch it, and Decode() to
+// dequantize one pair. With kScalesSums, a weight is also scale * RawUnit(side) * (Raw() - RawZero(side)),
+// where the last two are FP16 bits and `side` is 0 for a tile's first eight rows.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The two arithmetics that a layout's decoder runs in: FP32, which is exact, and FP16 for the tensor cores.
+// The two arithmetics that a layout dequantizes in: FP32, which is exact, and FP16 for the tensor cores.
 #pragma once
 
 #include <cstdint>

@@ -47,7 +47,7 @@ ISKRA_HD Pair PowerOfTwo(int exponent) {
   return Pair::FromHalves(((15U + exponent) << 10) * 0x10001);
 }
 
-// Turns 1024 + (field << bit) into field - zero, exactly.
+// The magic-number conversion of integers to FP16: from 1024 + (field << bit) to field - zero, exactly.
 template <typename Pair>
 ISKRA_HD Pair Integers(uint32_t halves, int bit, int zero) {
   const uint32_t offset = 0x8000 | (25U - bit) << 10 | zero << bit;  // -(2^(10 - bit) + zero)
@@ -58,7 +58,7 @@ ISKRA_HD Pair Integers(uint32_t halves, int bit, int zero) {
 // pairs and the high half to the second. So one mask puts two fields into the mantissas of two FP16 numbers.
 template <int kWidth, int kPairs, int kOwners>
 struct Plane : Words<kWidth * kPairs / 16, kOwners> {
-  // Two owners with half a word each take turns in its bytes.
+  // Two owners with half a word each alternate in its bytes.
   static constexpr bool kSharesWord = kWidth * kPairs == 8;
   static constexpr int kBytes = kWidth * kPairs * kOwners / 4;
 

@@ -1,4 +1,4 @@
-// The scales and biases of a tile. A pair holds those of row r and row r + 8.
+// The group scales and biases of a tile. A pair holds those of row r and row r + 8.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ enum class ScaleType : uint8_t {
   kHalf,  // FP16.
   kE8M0,
   kE4M3,  // Without a sign. It decodes to 1/256 of its value.
-  // The others are nested: they multiply an FP16 factor in the header.
+  // The others are nested, as in a K-quant's super-block: they multiply an FP16 factor in the header.
   kByte,
   kNibble,
   kOddNibble,    // 2n + 1.

@@ -1,4 +1,5 @@
-// The geometry that all packed weights share.
+// The geometry of all packed weights. As in Marlin, they are repacked at load into the order of MMA
+// fragments.
 //
 // A matrix is cut into strips of 16 rows, and a strip into tiles of 64 columns, stored in that order. Layouts
 // with nested or wide scales put a header before every two or four tiles. A tile is held by the 32 lanes of a

@@ -7,7 +7,7 @@
 
 #include "kernels/cuda/attention/decode_task.cuh"
 #include "kernels/cuda/attention/page.cuh"
-#include "kernels/cuda/common/memory_turn.cuh"
+#include "kernels/cuda/common/memory_ticket.cuh"
 #include "kernels/cuda/common/mma.cuh"
 #include "kernels/cuda/common/ring.cuh"
 
@@ -51,7 +51,7 @@ struct Block {
   }
 
   // `oldest` is the first slice that may still be on its way, and `may_start` how many can follow it at once.
-  __device__ void Produce(const DecodeTask& task, const MemoryTurn& turn, Ring& oldest, int& may_start) {
+  __device__ void Produce(const DecodeTask& task, const MemoryTicket& turn, Ring& oldest, int& may_start) {
     const int own_page = __ldg(task.pages + LaneIndex() % kSplitPages);
     turn.Wait(shared.input_exists);
     if (task.overflows()) asm volatile("bar.sync 2, %0;" ::"n"(kThreads) : "memory");
@@ -161,7 +161,7 @@ struct Block {
         seen |= (offset < span) << (8 * side + i);
       }
     }
-    return Kept(seen);
+    return KeepInRegister(seen);
   }
 
   // Leaves the split's shares in shared memory, and returns the best score of each of the lane's two queries.
@@ -337,7 +337,7 @@ __global__ void __launch_bounds__(kThreads, 2)
       block.Consume(DecodeTask(args.shape, decode.list->work(), index));
     return;
   }
-  const MemoryTurn turn(memory_queues);
+  const MemoryTicket turn(memory_queues);
   Ring oldest = block.ring;
   for (int index = blockIdx.x; index < tasks; index += gridDim.x)
     block.Produce(DecodeTask(args.shape, decode.list->work(), index), turn, oldest, in_flight);

@@ -8,10 +8,10 @@ namespace iskra::cuda {
 inline constexpr int kPortableSharedPerBlock = 99 * 1024;
 inline constexpr int kPortableSharedPerSm = 100 * 1024;
 
-// Up to this many rows, a matvec block takes half an SM.
+// Up to this many rows (tokens in a step), a matvec block takes half an SM.
 inline constexpr int kFewRows = 8;
 
-// An SM's counts of MemoryTurns.
+// An SM's ticket lock: see memory_ticket.cuh.
 struct alignas(32) MemoryQueue {
   unsigned ended;
   unsigned taken;
@@ -26,15 +26,15 @@ struct Gpu {
   int shared_per_block = 0;
   int shared_per_sm = 0;
 
-  bool overlap = false;    // Programmatic dependent launch: a kernel may start before the one before it ends.
-  bool group_mma = false;  // Hopper's wgmma.
+  bool overlap = false;    // Programmatic dependent launch (PDL): see launch.cuh.
+  bool group_mma = false;  // Hopper's warpgroup MMA (wgmma).
   MemoryQueue* memory_queues = nullptr;
   int all_shared_per_sm = 0;  // Even if the portable kernels use less.
 
   // The most shared memory for each of `blocks` resident blocks; the driver keeps 1 KiB of each.
   int SharedFor(int blocks) const {
-    const int share = shared_per_sm / blocks - 1024;
-    return share < shared_per_block ? share : shared_per_block;
+    const int each = shared_per_sm / blocks - 1024;
+    return each < shared_per_block ? each : shared_per_block;
   }
 };
 

@@ -1,8 +1,9 @@
-// Launching a kernel so that it overlaps the one before it.
+// Programmatic dependent launch (PDL): a kernel starts while the one before it in the stream still runs.
 //
 // Until its WaitForEarlierKernels() a kernel may write nothing, and may read only what is settled: what no
 // kernel of the step writes, such as weights, or what was finished when an earlier kernel that waits before
-// its LetNextKernelStart() made that call.
+// its LetNextKernelStart() made that call. A kernel that reads before its wait says what it reads, and which
+// kernel settles that. Without Gpu::overlap both calls do nothing, and the results must be the same.
 #pragma once
 
 #include <cstdint>
@@ -23,12 +24,14 @@
 
 namespace iskra::cuda {
 
+// cudaTriggerProgrammaticLaunchCompletion.
 __device__ inline void LetNextKernelStart() {
 #if ISKRA_HAS_BULK_COPY
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
+// cudaGridDependencySynchronize.
 __device__ inline void WaitForEarlierKernels() {
 #if ISKRA_HAS_BULK_COPY
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -44,21 +47,21 @@ __device__ inline void PrefetchToL2(const void* address) {
 
 __device__ inline uint32_t Clock() { return static_cast<uint32_t>(clock()); }
 
-// Where the GPU can, the four warps that follow a block's kWarps keep only kKept registers, and hand the rest
-// to those.
-template <int kWarps, int kBlocks, int kKept>
+// Register reallocation for warp specialization (setmaxnreg). Where the GPU can, the four producer warps keep
+// kProducerRegisters each, and hand the rest to the kWarps consumer warps before them.
+template <int kWarps, int kBlocks, int kProducerRegisters>
 struct RegisterTrade {
   static __device__ void Give() {
 #if defined(__CUDA_ARCH_FAMILY_SPECIFIC__) || ISKRA_HAS_GROUP_MMA
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kKept));
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
 #endif
   }
 
   static __device__ void Take() {
 #if defined(__CUDA_ARCH_FAMILY_SPECIFIC__) || ISKRA_HAS_GROUP_MMA
     constexpr int kAtLaunch = 65536 / 32 / (kWarps + 4) / kBlocks / 8 * 8;
-    asm volatile(
-        "setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"((kAtLaunch + (kAtLaunch - kKept) * 4 / kWarps) / 8 * 8));
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(
+        (kAtLaunch + (kAtLaunch - kProducerRegisters) * 4 / kWarps) / 8 * 8));
 #endif
   }
 };

@@ -1,8 +1,9 @@
-// Tensor-core products of FP16 fragments in registers (A) and a swizzled tile in shared memory (B).
+// Tensor-core MMA of FP16 fragments in registers (A) and a swizzled tile in shared memory (B), with FP32
+// accumulators.
 //
-// A warp holds kStrips strips of 16 rows. sums[s][j] is m16n8's accumulator for columns 8j to 8j + 7: a lane
-// has rows lane / 4 (entries 0, 1) and lane / 4 + 8 (entries 2, 3), at columns 2 * (lane % 4) and the next.
-// WarpMma and GroupMma have one interface, so a kernel is written once for both.
+// A warp holds kStrips strips of 16 rows (m16 tiles). sums[s][j] is the accumulator of n8 tile j, columns 8j
+// to 8j + 7: a lane has rows lane / 4 (entries 0, 1) and lane / 4 + 8 (entries 2, 3), at columns
+// 2 * (lane % 4) and the next. WarpMma and GroupMma have one interface, so a kernel is written once for both.
 #pragma once
 
 #include <cstdint>
@@ -35,15 +36,15 @@ __device__ inline void Mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
-// For Ring::Release: a value that needs the first kStrips strips' products, and those of every kStep-th
-// eight.
-template <int kStrips, int kStep, int kEights>
-__device__ inline uint32_t ResultOf(const float (*sums)[kEights][4]) {
+// For Ring::Release: a value that needs the first kStrips strips' products, and those of every kStep-th n8
+// tile.
+template <int kStrips, int kStep, int kN8Tiles>
+__device__ inline uint32_t ResultOf(const float (*sums)[kN8Tiles][4]) {
   uint32_t mixed = 0;
 #pragma unroll
   for (int s = 0; s < kStrips; ++s) mixed ^= __float_as_uint(sums[s][0][0]);
 #pragma unroll
-  for (int j = kStep; j < kEights; j += kStep) mixed ^= __float_as_uint(sums[0][j][0]);
+  for (int j = kStep; j < kN8Tiles; j += kStep) mixed ^= __float_as_uint(sums[0][j][0]);
   return mixed;
 }
 
@@ -56,12 +57,12 @@ struct WarpMma {
 
   // Adds the product over the 16 inner positions of `step`. They are the tile's columns, and its rows are B's
   // columns; or the other way round if kTransposed.
-  template <bool kTransposed, int kStrips, int kEights>
-  static __device__ void Multiply(float (&sums)[kStrips][kEights][4], const uint32_t (&a)[kStrips][4],
+  template <bool kTransposed, int kStrips, int kN8Tiles>
+  static __device__ void Multiply(float (&sums)[kStrips][kN8Tiles][4], const uint32_t (&a)[kStrips][4],
                                   uint32_t tile, int step) {
     const int lane = LaneIndex();
 #pragma unroll
-    for (int j = 0; j < kEights; j += 2) {
+    for (int j = 0; j < kN8Tiles; j += 2) {
       uint32_t b[4];
       if constexpr (kTransposed) {
         LoadMatricesTransposed(b, tile + j / 8 * kSquareTileBytes + 16 * step * kOperandRowBytes +
@@ -88,8 +89,8 @@ struct WarpMma {
   static __device__ void Wait() {}
 
   // Waits for all, so that `sums` can be used. Returns what Ring::Release needs.
-  template <int kStrips, int kEights>
-  static __device__ uint32_t Finish(float (&sums)[kStrips][kEights][4]) {
+  template <int kStrips, int kN8Tiles>
+  static __device__ uint32_t Finish(float (&sums)[kStrips][kN8Tiles][4]) {
     return ResultOf<kStrips, 2>(sums);
   }
 };
@@ -98,12 +99,12 @@ struct WarpMma {
 #define ISKRA_SUMS_32(j) ISKRA_SUMS_8(j), ISKRA_SUMS_8((j) + 1), ISKRA_SUMS_8((j) + 2), ISKRA_SUMS_8((j) + 3)
 #define ISKRA_SUMS_64(j) ISKRA_SUMS_32(j), ISKRA_SUMS_32((j) + 4)
 
-// Hopper's wgmma: four warps multiply together and asynchronously. Tiles are aligned to 1024 bytes.
+// Hopper's wgmma: a warpgroup of four warps multiplies asynchronously. Tiles are aligned to 1024 bytes.
 struct GroupMma {
   static constexpr bool kCompiled = ISKRA_HAS_GROUP_MMA;
 
-  template <bool kTransposed, int kStrips, int kEights>
-  static __device__ void Multiply(float (&sums)[kStrips][kEights][4], const uint32_t (&a)[kStrips][4],
+  template <bool kTransposed, int kStrips, int kN8Tiles>
+  static __device__ void Multiply(float (&sums)[kStrips][kN8Tiles][4], const uint32_t (&a)[kStrips][4],
                                   uint32_t tile, int step) {
     // In units of 16 bytes: the address, the stride between square tiles, and the stride between groups of
     // eight rows. The top bits select the swizzle.
@@ -113,8 +114,8 @@ struct GroupMma {
 #pragma unroll
     for (int s = 0; s < kStrips; ++s) {
 #pragma unroll
-      for (int j = 0; j < kEights; j += 16) {
-        if (kEights - j >= 16) {
+      for (int j = 0; j < kN8Tiles; j += 16) {
+        if (kN8Tiles - j >= 16) {
           Multiply128<kTransposed>(&sums[s][j], a[s], descriptor + 8 * j * kOperandRowBytes / 16);
         } else {
           Multiply64<kTransposed>(&sums[s][j], a[s], descriptor + 8 * j * kOperandRowBytes / 16);
@@ -135,8 +136,8 @@ struct GroupMma {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
   }
 
-  template <int kStrips, int kEights>
-  static __device__ uint32_t Finish(float (&sums)[kStrips][kEights][4]) {
+  template <int kStrips, int kN8Tiles>
+  static __device__ uint32_t Finish(float (&sums)[kStrips][kN8Tiles][4]) {
     Wait<0>();
     Pin(sums);
     return 0;

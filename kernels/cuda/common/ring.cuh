@@ -1,4 +1,5 @@
-// Asynchronous copies into a ring of shared-memory stages.
+// A multistage producer/consumer pipeline: a ring of shared-memory stages, each with a full and an empty
+// mbarrier. Copies are TMA bulk copies (cp.async.bulk) from sm_90 on, and cp.async before.
 #pragma once
 
 #include <cstdint>
@@ -48,8 +49,9 @@ __device__ inline bool ElectOneLane() {
 // createpolicy gives for evict_first and evict_normal.
 enum class Reuse : uint64_t { kNone = 0x12F0000000000000, kLikely = 0x1000000000000000 };
 
-// A position in the ring. One warp fills a stage: WaitEmpty, any number of Copy, Publish. The reading warps
-// each WaitFull and Release. All lanes of a warp make every call, and each side advances a Ring of its own.
+// A position in the ring. A producer warp fills a stage: WaitEmpty, any number of Copy, Publish. The consumer
+// warps each WaitFull and Release. All lanes of a warp make every call, and each side advances a Ring of its
+// own.
 class Ring {
  public:
   static constexpr int kMaxStages = 32;
@@ -61,14 +63,14 @@ class Ring {
   // The whole block constructs it together. `helpers` counts further calls of Publish, and threads that call
   // PublishHelp.
   // Uniform keeps the address in a register, where the compiler would work it out again in every loop.
-  __device__ Ring(Barriers& barriers, int stages, int reading_warps, int helpers = 0)
+  __device__ Ring(Barriers& barriers, int stages, int consumer_warps, int helpers = 0)
       : barriers_(Uniform(SharedAddress(&barriers))), stages_(stages) {
     // A warp sets up one barrier at a time, however many of its lanes ask.
 #pragma unroll 1
     for (int stage = WarpIndex(); stage < stages; stage += static_cast<int>(blockDim.x) / kLanes) {
       if (!ElectOneLane()) continue;
       asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barriers_ + 8 * stage), "r"(1 + helpers));
-      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(Empty(stage)), "r"(reading_warps));
+      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(Empty(stage)), "r"(consumer_warps));
     }
     FenceStoresBeforeCopies();
     __syncthreads();
@@ -79,16 +81,16 @@ class Ring {
   __device__ void Advance() {
     if (++stage_ == stages_) {
       stage_ = 0;
-      lap_ ^= 1;
+      phase_ ^= 1;
     }
   }
 
-  __device__ bool IsEmpty() const { return __all_sync(kWholeWarp, Test(Empty(stage_), lap_ ^ 1)) != 0; }
+  __device__ bool IsEmpty() const { return __all_sync(kWholeWarp, Test(Empty(stage_), phase_ ^ 1)) != 0; }
 
-  __device__ bool IsFull() const { return Test(Full(), lap_); }
+  __device__ bool IsFull() const { return Test(Full(), phase_); }
 
-  __device__ void WaitEmpty() const { Wait(Empty(stage_), lap_ ^ 1); }
-  __device__ void WaitFull() const { Wait(Full(), lap_); }
+  __device__ void WaitEmpty() const { Wait(Empty(stage_), phase_ ^ 1); }
+  __device__ void WaitFull() const { Wait(Full(), phase_); }
   // Arriving does not wait for the warp's loads from the stage, and the next copy could overtake them. So
   // `result` is a value that needs them all, and the address is made to depend on it.
   __device__ void Release(int stage, uint32_t result) const {
@@ -173,7 +175,7 @@ class Ring {
   uint32_t barriers_;
   int stages_;
   int stage_ = 0;
-  uint32_t lap_ = 0;
+  uint32_t phase_ = 0;
 };
 
 }  // namespace iskra::cuda

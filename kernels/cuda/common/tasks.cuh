@@ -1,4 +1,4 @@
-// Sharing out a kernel's tasks, each of which takes a block.
+// A grid-stride loop over a kernel's tasks, each of which takes a block.
 #pragma once
 
 #include "kernels/cuda/common/launch.cuh"

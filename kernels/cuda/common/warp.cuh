@@ -1,4 +1,4 @@
-// Small collective operations. Each sum has a fixed order.
+// Warp reductions by shuffles, and fast approximate math. Each sum has a fixed order.
 #pragma once
 
 #include <cstdint>
@@ -40,7 +40,7 @@ __device__ inline void SyncWarps() {
 }
 
 // Makes the compiler keep a value in a register, where it would otherwise compute it again in a hot loop.
-__device__ inline int Kept(int value) { return __shfl_sync(kWholeWarp, value, LaneIndex()); }
+__device__ inline int KeepInRegister(int value) { return __shfl_sync(kWholeWarp, value, LaneIndex()); }
 
 __device__ inline float Exp2(float value) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));

@@ -5,7 +5,7 @@
 #include "kernels/compressed_attention/rounding.h"
 #include "kernels/cuda/common/mma.cuh"
 #include "kernels/cuda/compressed_attention/rows.cuh"
-#include "kernels/cuda/matmul/choice.cuh"
+#include "kernels/cuda/matmul/routing.cuh"
 
 namespace iskra::cuda {
 namespace {
@@ -127,7 +127,7 @@ __device__ void ScoreEntries(const CompressedArgs& args, const IndexQueries& que
 #pragma unroll
   for (int i = 0, entry = first + lane / 4; i < 2 * kWarpStrips; ++i, entry += 8) {
     const float score = LaneSum<4>(scores[i]);
-    if (lane % 4 == i && entry < entries) keys[entry] = KeyOfLogit(score);
+    if (lane % 4 == i && entry < entries) keys[entry] = OrderedKey(score);
   }
 }
 

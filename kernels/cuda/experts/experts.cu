@@ -2,7 +2,7 @@
 #include "kernels/cuda/common/launch.cuh"
 #include "kernels/cuda/experts/experts.h"
 #include "kernels/cuda/experts/products.cuh"
-#include "kernels/cuda/matmul/choice.cuh"
+#include "kernels/cuda/matmul/routing.cuh"
 #include "kernels/cuda/matmul/split_norm.cuh"
 #include "kernels/cuda/normalize.cuh"
 
@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kRowThreads) ChooseKernel(const __grid_constan
   WaitForEarlierKernels();
   const int token = blockIdx.x * kWarps + WarpIndex();
   if (token >= routing.tokens) return;
-  ExpertChoice choice = Choose(routing, token);
+  ExpertChoice choice = TopKExperts(routing, token);
   if (LaneIndex() < routing.active) choice.row = atomicAdd(routing.counts + choice.expert, 1);
   if (LaneIndex() <= routing.active) ChoicesOf(routing, token)[LaneIndex()] = choice;
 }
@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(kRowThreads)
   if constexpr (kFew) {
 #pragma unroll 1
     for (int other = WarpIndex(); other < routing.tokens; other += kWarps) {
-      choice = Choose(routing, other);
+      choice = TopKExperts(routing, other);
       if (lane < routing.active) atomicOr(&takers[choice.expert], 1U << other);
       if (other == token) choices[lane] = choice;
     }

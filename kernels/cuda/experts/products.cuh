@@ -3,7 +3,7 @@
 
 #include "kernels/cuda/common/warp.cuh"
 #include "kernels/cuda/experts/experts.h"
-#include "kernels/cuda/matmul/choice.cuh"
+#include "kernels/cuda/matmul/routing.cuh"
 
 namespace iskra::cuda {
 
@@ -18,7 +18,7 @@ __device__ inline ExpertChoice ReadChoice(const Routing& routing, int token) {
 
 // With the weight that its product gets.
 __device__ inline ExpertChoice WeightedChoice(const Routing& routing, int token) {
-  ExpertChoice choice = routing.single_token ? Choose(routing, 0) : ReadChoice(routing, token);
+  ExpertChoice choice = routing.single_token ? TopKExperts(routing, 0) : ReadChoice(routing, token);
   if (LaneIndex() < routing.active) choice.weight *= routing.scale;
   return choice;
 }

@@ -1,6 +1,6 @@
 #include "kernels/cuda/common/tasks.cuh"
 #include "kernels/cuda/experts/scored_routing.h"
-#include "kernels/cuda/matmul/choice.cuh"
+#include "kernels/cuda/matmul/routing.cuh"
 #include "kernels/scored_routing.h"
 
 namespace iskra::cuda {
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(kTaskThreads)
 #pragma unroll
   for (int i = 0, expert = threadIdx.x; i < kOwn; ++i, expert += kTaskThreads) {
     scores[i] = expert < routing.experts ? ExpertScore(__ldcg(logits + expert)) : 0;
-    keys[expert] = expert < routing.experts ? KeyOfLogit(scores[i] + biases[i]) : 0;
+    keys[expert] = expert < routing.experts ? OrderedKey(scores[i] + biases[i]) : 0;
   }
   __syncthreads();
 #pragma unroll

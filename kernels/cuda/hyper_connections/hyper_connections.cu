@@ -3,7 +3,7 @@
 #include "kernels/cuda/common/tasks.cuh"
 #include "kernels/cuda/experts/products.cuh"
 #include "kernels/cuda/hyper_connections/hyper_connections.h"
-#include "kernels/cuda/matmul/choice.cuh"
+#include "kernels/cuda/matmul/routing.cuh"
 #include "kernels/cuda/normalize.cuh"
 
 namespace iskra::cuda {

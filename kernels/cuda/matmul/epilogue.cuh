@@ -1,4 +1,4 @@
-// What Matvec and Gemm share: writing a finished product.
+// The fused epilogues of Matvec and Gemm: scale and bias, then a store, a residual add or SwiGLU/GeGLU.
 #pragma once
 
 #include "kernels/cuda/common/launch.cuh"
@@ -7,14 +7,15 @@
 
 namespace iskra::cuda {
 
-__device__ inline half Gated(const Gating& gating, float gate, float up) {
+// act_and_mul: SwiGLU or GeGLU, times kGatedScale.
+__device__ inline half GatedActivation(const Gating& gating, float gate, float up) {
   gate = fminf(gate, gating.limit);
   up = fminf(fmaxf(up, -gating.limit), gating.limit);
   return __float2half_rn(gate * Sigmoid(gate, fmaf(gating.cubic * gate, gate, gating.slope)) *
                          fmaf(up, kGatedScale, gating.up_offset * kGatedScale));
 }
 
-// What turns the sums of rows `row` (below 8) and `row` + 8 of a strip into products.
+// The per-channel scale and bias of rows `row` (below 8) and `row` + 8 of a strip.
 struct RowAffine {
   float2 sides[2] = {{1, 0}, {1, 0}};
 
@@ -49,16 +50,16 @@ class ProductWriter {
       tokens_[side] = output + 8 * side < part.outputs ? end_token - token : 0;
   }
 
-  __device__ void Write(int eights, float low, float high) const {
+  __device__ void Write(int token_group, float low, float high) const {
     if constexpr (kKind == Epilogue::kGatePairs) {
-      const half gated = Gated(gating_, low, high);
-      if (8 * eights < tokens_[0]) gated_[8 * eights * kTileColumns] = gated;
+      const half gated = GatedActivation(gating_, low, high);
+      if (8 * token_group < tokens_[0]) gated_[8 * token_group * kTileColumns] = gated;
     } else {
 #pragma unroll
       for (int side = 0; side < 2; ++side) {
-        float* value = values_ + eights * stride_ + 8 * side;
+        float* value = values_ + token_group * stride_ + 8 * side;
         const float product = side == 0 ? low : high;
-        if (8 * eights >= tokens_[side]) continue;
+        if (8 * token_group >= tokens_[side]) continue;
         if constexpr (kKind == Epilogue::kStore) {
           *value = product;
         } else {

@@ -1,4 +1,4 @@
-// From a lane's share of a tile to the tensor cores' A operands.
+// Dequantization in registers: from a lane's part of a packed tile to the tensor cores' FP16 A fragments.
 #pragma once
 
 #include "kernels/cuda/common/mma.cuh"
@@ -18,7 +18,7 @@ __device__ inline uint8_t* SharedCodebook() {
   return all_shared + kCodebookOffset;
 }
 
-// The block's first kWarps warps call this before they decode.
+// The block's first kWarps warps call this before they dequantize.
 template <typename Layout, int kWarps>
 __device__ inline void FetchCodebook() {
   if constexpr (HasCodebook<Layout>) {
@@ -34,7 +34,7 @@ __device__ inline void FetchCodebook() {
 
 // The A operand for columns 16 * step to 16 * step + 15 of a tile.
 template <typename Layout>
-__device__ inline void DecodeFragment(const typename Layout::Lane& held, int step, uint32_t (&a)[4]) {
+__device__ inline void DequantizeFragment(const typename Layout::Lane& held, int step, uint32_t (&a)[4]) {
   if constexpr (!HasCodebook<Layout>) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) a[i] = Layout::template Decode<HalfPair>(held, 4 * step + i).bits();

@@ -1,3 +1,4 @@
+// SwiGLU or GeGLU as a kernel of its own (silu_and_mul), where no product's epilogue can do it.
 #include "kernels/cuda/common/launch.cuh"
 #include "kernels/cuda/matmul/epilogue.cuh"
 
@@ -13,7 +14,7 @@ __global__ void __launch_bounds__(kThreads)
   WaitForEarlierKernels();
   const float* gate = values + int64_t{2} * columns * blockIdx.x;
   for (int i = threadIdx.x; i < columns; i += kThreads)
-    output.At<half>(blockIdx.x, i) = Gated(gating, __ldcg(gate + i), __ldcg(gate + columns + i));
+    output.At<half>(blockIdx.x, i) = GatedActivation(gating, __ldcg(gate + i), __ldcg(gate + columns + i));
 }
 
 }  // namespace

@@ -1,9 +1,14 @@
-// The prefill GEMM, compiled once for each entry of kGemmTiles. Blocks stay on their SMs and take tiles in
-// turn. Four warps fill a ring, running on into the next tile. Each of the others decodes its own strips, and
-// all share the input. An output is one chain of products over the columns in order, whatever the tile.
+// The prefill GEMM on quantized weights, compiled once for each entry of kGemmTiles. With an ExpertWork it is
+// the grouped GEMM of an MoE layer. The kernel is persistent and warp-specialized: blocks stay on their SMs
+// and take one output tile after another. Four producer warps fill the pipeline, running on into the next
+// tile. Each consumer warp dequantizes its own strips, and all read the same input. There is no split-K: an
+// output is one chain of products over the columns in order, whatever the tile.
 //
 // A tile for the matvec makes that kernel's eight chains one after the other, each over every eighth tile of
 // columns. On Hopper, wgmma and mma.sync round alike; matmul_test checks it.
+//
+// Before its wait it reads only the codebook. A later Run does not wait first: the first Run settles all
+// that it reads.
 #include <algorithm>
 #include <type_traits>
 
@@ -24,9 +29,9 @@ constexpr int kTokens = kGemmTiles[ISKRA_VARIANT].tokens;
 constexpr int kBlocks = kGemmTiles[ISKRA_VARIANT].blocks;
 constexpr bool kForMatvec = kGemmTiles[ISKRA_VARIANT].for_matvec;
 constexpr int kChains = kForMatvec ? kMatvecWarps : 1;
-constexpr int kCopyWarps = 4;
-constexpr int kCopyStrips = kWarps * kStrips / kCopyWarps;
-constexpr int kThreads = (kWarps + kCopyWarps) * kLanes;
+constexpr int kProducerWarps = 4;
+constexpr int kProducerStrips = kWarps * kStrips / kProducerWarps;
+constexpr int kThreads = (kWarps + kProducerWarps) * kLanes;
 constexpr int kInputBytes = kTokens * kOperandRowBytes;
 using Cores = std::conditional_t<kGemmTiles[ISKRA_VARIANT].group_mma, GroupMma, WarpMma>;
 static_assert(kGemmRingOffset == kCodebookOffset);
@@ -34,15 +39,15 @@ static_assert(!kForMatvec ||
               (kStrips == 1 && sizeof(Ring::Barriers) + kTokens * sizeof(float) <= kGemmRingOffset));
 using Sums = float[kStrips][kTokens / 8][4];
 
-// A warp's share of a tile. Neighbouring tiles have the same weights, which so come from memory once.
-struct Share {
+// A warp's part of an output tile. Neighbouring tiles have the same weights, which so come from memory once.
+struct WarpTile {
   int part = 0;
   int first_strip;
   int expert = 0;
   int first_token;
   int end_token;
 
-  __device__ Share(const MatmulArgs& args, const GemmPlan& plan, int tile, int strip_in_band) {
+  __device__ WarpTile(const MatmulArgs& args, const GemmPlan& plan, int tile, int strip_in_band) {
     if (args.experts.groups != nullptr) {
       const ExpertGroup group = ReadGroup(args.experts, tile / plan.bands);
       first_strip = tile % plan.bands * kWarps * kStrips + strip_in_band;
@@ -77,30 +82,31 @@ struct Run {
 template <typename Layout>
 constexpr int kSlotBytes = Layout::Bytes().tile + Layout::Bytes().header;
 
-__device__ inline int NextColumns(int k, int k_tiles) {
+__device__ inline int NextKTile(int k, int k_tiles) {
   return kChains == 1 || k + kChains < k_tiles ? k + kChains : k % kChains + 1;
 }
 
 template <typename Layout>
-__device__ void CopyTiles(const MatmulArgs& args, const GemmPlan& plan, Run run, uint32_t stages,
-                          int copy_warp, Ring ring) {
+__device__ void ProduceTiles(const MatmulArgs& args, const GemmPlan& plan, Run run, uint32_t stages,
+                             int producer, Ring ring) {
   constexpr TileBytes kBytes = Layout::Bytes();
   const int k_tiles = args.weights.k_tiles;
   for (int tile = run.first_tile + blockIdx.x; tile < run.end_tile; tile += gridDim.x) {
-    const Share share(args, plan, tile, copy_warp * kCopyStrips);
-    const PackedPart& part = args.weights.parts[share.part];
-    const int input_bytes = (share.end_token - share.first_token) * kOperandRowBytes;
-    const int input_offset = share.first_token * kOperandRowBytes;
-    const uint8_t* strips[kCopyStrips];
+    const WarpTile warp_tile(args, plan, tile, producer * kProducerStrips);
+    const PackedPart& part = args.weights.parts[warp_tile.part];
+    const int input_bytes = (warp_tile.end_token - warp_tile.first_token) * kOperandRowBytes;
+    const int input_offset = warp_tile.first_token * kOperandRowBytes;
+    const uint8_t* strips[kProducerStrips];
 #pragma unroll
-    for (int s = 0; s < kCopyStrips; ++s) strips[s] = args.weights.Strip(part, share.StackedStrip(part, s));
+    for (int s = 0; s < kProducerStrips; ++s)
+      strips[s] = args.weights.Strip(part, warp_tile.StackedStrip(part, s));
 
 #pragma unroll 1
-    for (int turn = 0, k = 0; turn < k_tiles; ++turn, k = NextColumns(k, k_tiles)) {
+    for (int step = 0, k = 0; step < k_tiles; ++step, k = NextKTile(k, k_tiles)) {
       const uint32_t stage = stages + ring.stage() * plan.stage_bytes;
-      const uint32_t slots = stage + kInputBytes + copy_warp * kCopyStrips * kSlotBytes<Layout>;
+      const uint32_t slots = stage + kInputBytes + producer * kProducerStrips * kSlotBytes<Layout>;
       ring.WaitEmpty();
-      if (copy_warp == turn % kCopyWarps)
+      if (producer == step % kProducerWarps)
         ring.Fill(stage, args.input.Tile(k) + input_offset, input_bytes, Reuse::kLikely);
 #pragma unroll
       for (int first = 0; first < kSlotBytes<Layout>; first += 16 * kLanes) {
@@ -109,7 +115,7 @@ __device__ void CopyTiles(const MatmulArgs& args, const GemmPlan& plan, Run run,
         const unsigned from =
             i + (i < kBytes.tile ? kBytes.TileOffset(k) : kBytes.HeaderOffset(k) - kBytes.tile);
 #pragma unroll
-        for (int s = 0; s < kCopyStrips; ++s)
+        for (int s = 0; s < kProducerStrips; ++s)
           Copy16Async(slots + s * kSlotBytes<Layout> + i, strips[s] + from);
       }
       ring.PublishHelp();
@@ -119,6 +125,7 @@ __device__ void CopyTiles(const MatmulArgs& args, const GemmPlan& plan, Run run,
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
+// The mainloop.
 template <typename Layout>
 __device__ void MultiplyChain(const GemmPlan& plan, int k_tiles, const uint8_t* stages, int warp, Ring& ring,
                               Sums& sums) {
@@ -136,14 +143,14 @@ __device__ void MultiplyChain(const GemmPlan& plan, int k_tiles, const uint8_t* 
       held[s] = Layout::Load(slot + kTileBytes, slot, LaneIndex());
     }
 
-    // The next fragment is decoded while the tensor cores work on the two before it. A branch among the four
-    // steps would make ptxas wait for every wgmma.
+    // The next fragment is dequantized while the tensor cores work on the two before it. A branch among the
+    // four steps would make ptxas wait for every wgmma.
     uint32_t a[4][kStrips][4];
 #pragma unroll
     for (int step = 0; step < 4; ++step) {
       Cores::Wait<2>();
 #pragma unroll
-      for (int s = 0; s < kStrips; ++s) DecodeFragment<Layout>(held[s], step, a[step][s]);
+      for (int s = 0; s < kStrips; ++s) DequantizeFragment<Layout>(held[s], step, a[step][s]);
       if constexpr (kAsynchronous && std::is_same_v<Layout, F16Layout>) {
         // These fragments would be the loaded registers themselves, which the next load overwrites while
         // wgmma reads them. An operation that the compiler cannot drop gives them registers of their own.
@@ -178,27 +185,27 @@ __device__ void MultiplyTile(const GemmPlan& plan, int k_tiles, const uint8_t* s
   }
 }
 
-// The multiplying warps work out the factors of a tile's tokens.
-__device__ void ShareFactors(const MatmulArgs& args, const Share& share, bool records, int warp,
-                             float* factors) {
+// The consumer warps work out the factors of a tile's tokens.
+__device__ void ComputeFactors(const MatmulArgs& args, const WarpTile& warp_tile, bool records, int warp,
+                               float* factors) {
   SyncWarps<kWarps>();
-  for (int token = share.first_token + warp * kFactorTokens; token < share.end_token;
+  for (int token = warp_tile.first_token + warp * kFactorTokens; token < warp_tile.end_token;
        token += kWarps * kFactorTokens)
-    WriteTokenFactors(args, token, records, factors - share.first_token);
+    WriteTokenFactors(args, token, records, factors - warp_tile.first_token);
   SyncWarps<kWarps>();
 }
 
 template <Epilogue kKind>
-__device__ void WriteTile(const MatmulArgs& args, const PackedPart& part, const Share& share,
+__device__ void WriteTile(const MatmulArgs& args, const PackedPart& part, const WarpTile& warp_tile,
                           const float* factors, const Sums& sums) {
   const float common_factor = 1 / args.input_scale;
   const int row = LaneIndex() / 4;
 #pragma unroll
   for (int i = 0; i < 2 * kStrips; ++i) {
-    const int strip = share.first_strip + i / 2;
+    const int strip = warp_tile.first_strip + i / 2;
     const int own = 2 * (LaneIndex() % 4) + i % 2;  // And every eighth token after it.
     RowAffine affine;
-    affine.Fetch(part, share.StackedStrip(part, i / 2), row);
+    affine.Fetch(part, warp_tile.StackedStrip(part, i / 2), row);
     float2 products[kTokens / 8];
 #pragma unroll
     for (int j = 0; j < kTokens / 8; ++j) {
@@ -207,12 +214,14 @@ __device__ void WriteTile(const MatmulArgs& args, const PackedPart& part, const 
                      affine.Apply(1, sums[i / 2][j][i % 2 + 2], factor)};
     }
     if constexpr (kForMatvec && kKind == Epilogue::kAccumulate) {
-      const int end_token = strip < part.strips ? share.end_token : 0;
+      const int end_token = strip < part.strips ? warp_tile.end_token : 0;
       ResidualUpdate<kTokens / 8> update{};
-      if (end_token > 0) update.Fetch(args, share.first_token + own, end_token, strip * kTileRows + row);
-      update.template Apply<4>(args, share.first_token + own, end_token, strip * kTileRows + row, products);
+      if (end_token > 0) update.Fetch(args, warp_tile.first_token + own, end_token, strip * kTileRows + row);
+      update.template Apply<4>(args, warp_tile.first_token + own, end_token, strip * kTileRows + row,
+                               products);
     } else {
-      const ProductWriter<kKind> writer(args, part, share.first_token + own, share.end_token, strip, row);
+      const ProductWriter<kKind> writer(args, part, warp_tile.first_token + own, warp_tile.end_token, strip,
+                                        row);
 #pragma unroll
       for (int j = 0; j < kTokens / 8; ++j) writer.Write(j, products[j].x, products[j].y);
     }
@@ -227,7 +236,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
   extern __shared__ __align__(1024) uint8_t shared[];
   const uint8_t* stages = shared + kGemmRingOffset + Layout::Bytes().codebook;
   const int warp = WarpIndex();
-  Ring ring(*reinterpret_cast<Ring::Barriers*>(shared), plan.stages, kWarps, kCopyWarps * kLanes);
+  Ring ring(*reinterpret_cast<Ring::Barriers*>(shared), plan.stages, kWarps, kProducerWarps * kLanes);
   if (HasCodebook<Layout> && warp < kWarps) FetchCodebook<Layout, kWarps>();
   // A later run starts only once the first has waited, and then works beside it.
   if (run.first_tile == 0) WaitForEarlierKernels();
@@ -235,19 +244,19 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
   if (args.experts.groups != nullptr) run.end_tile = __ldcg(args.experts.count) * plan.bands;
   if (warp >= kWarps) {
     Registers::Give();
-    CopyTiles<Layout>(args, plan, run, SharedAddress(stages), warp - kWarps, ring);
+    ProduceTiles<Layout>(args, plan, run, SharedAddress(stages), warp - kWarps, ring);
     WaitForEarlierKernels();
   } else {
     Registers::Take();
     auto* factors = reinterpret_cast<float*>(shared + sizeof(Ring::Barriers));
     for (int tile = run.first_tile + blockIdx.x; tile < run.end_tile; tile += gridDim.x) {
-      const Share share(args, plan, tile, warp * kStrips);
-      const PackedPart& part = args.weights.parts[share.part];
+      const WarpTile warp_tile(args, plan, tile, warp * kStrips);
+      const PackedPart& part = args.weights.parts[warp_tile.part];
       if (kForMatvec && (tile < run.first_tile + gridDim.x || plan.token_tiles > 1))
-        ShareFactors(args, share, tile < plan.token_tiles, warp, factors);
+        ComputeFactors(args, warp_tile, tile < plan.token_tiles, warp, factors);
       Sums sums = {};
       MultiplyTile<Layout>(plan, args.weights.k_tiles, stages, warp, ring, sums);
-      VisitEpilogue(args.epilogue, [&](auto kind) { WriteTile<kind>(args, part, share, factors, sums); });
+      VisitEpilogue(args.epilogue, [&](auto kind) { WriteTile<kind>(args, part, warp_tile, factors, sums); });
     }
   }
 }

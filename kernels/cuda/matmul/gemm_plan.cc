@@ -45,8 +45,8 @@ std::optional<GemmPlan> MakePlan(const Gpu& gpu, const MatmulArgs& args, const G
 // blocks on it.
 double Cost(const Gpu& gpu, const GemmTile& tile, const GemmPlan& plan) {
   const int tiles = CeilDiv(plan.tiles, gpu.sms);
-  const double turns = tiles >= tile.blocks ? tiles : 0.7 * tiles + 0.3 * tile.blocks;
-  return turns * tile.warps * tile.strips * tile.tokens / tile.tflops * (plan.stages == 2 ? 1.3 : 1);
+  const double waves = tiles >= tile.blocks ? tiles : 0.7 * tiles + 0.3 * tile.blocks;
+  return waves * tile.warps * tile.strips * tile.tokens / tile.tflops * (plan.stages == 2 ? 1.3 : 1);
 }
 
 bool Suits(const Gpu& gpu, const GemmTile& tile, bool for_matvec) {

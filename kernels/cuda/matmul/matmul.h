@@ -1,8 +1,10 @@
-// Products of packed weights and FP16 activations, summed in FP32: out[token][row] = weights[row] .
-// input[token].
+// Linear layers with weight-only quantization (W4A16, W8A16 and the other widths): packed weights are
+// dequantized in registers, multiplied by FP16 activations on the tensor cores, and summed in FP32.
 //
-// Matvec serves generated tokens and Gemm prompts. Within each, a token's result does not depend on the
-// others.
+//   out[token][row] = weights[row] . input[token]
+//
+// Matvec (GEMV) serves decode and Gemm prefill. Each is batch-invariant: a token's result does not depend on
+// the others.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +16,7 @@
 
 namespace iskra::cuda {
 
-// A matrix in one layout, or one for each expert in turn.
+// A matrix in one layout, or one for each expert, stacked.
 struct PackedPart {
   const uint8_t* data = nullptr;
   const float2* affine = nullptr;  // Optional: a scale and a bias for each row of each strip.
@@ -27,7 +29,7 @@ struct PackedPart {
 
 inline constexpr int kMaxParts = 4;
 
-// Matrices with the same input, multiplied in one launch.
+// Matrices with the same input, multiplied in one launch: a fused QKV or gate-up projection.
 struct PackedLinear {
   PackedPart parts[kMaxParts];
   int part_count = 0;
@@ -45,10 +47,10 @@ inline constexpr float kGatedScale = 0x1p-6F;
 enum class Epilogue : uint8_t {
   kStore,       // values = product
   kAccumulate,  // values += product
-  kGatePairs,   // output = the Gating, for strips of eight gate rows and eight up rows
+  kGatePairs,   // output = SwiGLU or GeGLU, for strips of eight gate rows and eight up rows
 };
 
-// An RMSNorm that is split over two Matvec launches, so that it needs none of its own.
+// A fused residual add and RMSNorm, split over two Matvec launches so that it needs none of its own.
 //
 // The launch that accumulates the residual x also writes x * weights * scale as FP16, and each strip's sum of
 // squares. It cannot know the new row's size, so the power-of-two scale follows from the row's previous RMS
@@ -65,7 +67,7 @@ struct SplitNorm {
   int columns = 0;
 };
 
-// Consecutive rows of the input, from a multiple of 8, that one expert multiplies.
+// Consecutive rows of the input, from a multiple of 8, that one expert multiplies in a grouped GEMM.
 struct ExpertGroup {
   int32_t expert;
   int32_t first_row;
@@ -75,10 +77,11 @@ struct ExpertGroup {
 inline constexpr int kMaxExperts = 512;
 inline constexpr int kMaxActiveExperts = 16;
 
+// The softmax top-k router of a mixture of experts (MoE).
 struct Router {
   const float* logits = nullptr;  // [tokens][experts + 1]; the last is for a shared expert.
   int experts = 0;
-  int active = 0;
+  int active = 0;  // The top-k.
   bool renormalize = true;
 };
 
@@ -88,21 +91,21 @@ struct ExpertChoice {
   float weight;
 };
 
-// A work list on the device, for weights of one part.
+// A grouped GEMM's work list on the device, for weights of one part.
 struct ExpertWork {
   const ExpertGroup* groups = nullptr;  // Null for a dense product.
   const int32_t* count = nullptr;
   int likely_count = 0;
   int group_rows = 0;  // The most in a group.
-  bool settled =
-      false;  // Whether an earlier product has used the list, so that it can be read before the wait.
+  // Whether an earlier product has waited for the list, so that this one can read it before its own wait.
+  bool settled = false;
 
   // Matvec only. A single token needs no list: given its logits, choice i is a group of row 8i. If the input
   // has one row, all groups read that.
   Router single_token;
   bool few_rows = false;  // Whether the step has at most kFewRows.
-  const float* row_factors =
-      nullptr;  // If set, they multiply the products of the input's rows, in place of 1 / input_scale.
+  // If set, they multiply the products of the input's rows, in place of 1 / input_scale.
+  const float* row_factors = nullptr;
 };
 
 inline constexpr int kMatvecGroupRows = 8;
@@ -124,12 +127,12 @@ struct MatmulArgs {
 
 void Matvec(const Gpu& gpu, const MatmulArgs& args);
 
-// output = the Gating, for halves that cannot be paired. A token's `values` are its gate and then its
-// up.
+// output = SwiGLU or GeGLU, for gate and up weights that cannot be interleaved. A token's `values` are its
+// gate and then its up.
 void GateStored(const Gpu& gpu, const float* values, int columns, const Gating& gating,
                 const Operand& output);
 
-// A block's share of a Gemm.
+// A block's tile of a Gemm's output (the CTA tile).
 struct GemmTile {
   bool group_mma;
   int warps;

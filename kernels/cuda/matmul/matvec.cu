@@ -1,48 +1,51 @@
-// The quantized matvec, compiled once for each entry of kMatvecKinds. A block owns whole strips, so no sum
-// leaves it. A ring brings 512 columns to a stage, with the weights starting while the previous kernel still
-// runs. Eight warps multiply one tile of every strip in a stage, and their sums are added in the order of the
-// warps.
+// The decode GEMV on quantized weights, compiled once for each entry of kMatvecKinds. A block owns whole
+// strips, so no sum leaves it: split-K is only over its warps. A TMA pipeline brings 512 columns to a stage.
+// Eight consumer warps multiply one tile of every strip in a stage, and their sums are added in the order of
+// the warps.
+//
+// Before its wait it reads the weights and the codebook, and an ExpertWork that is `settled`: the list, or a
+// single token's router logits. The product that used them first settles them (see ExpertPass).
 #include <algorithm>
 
 #include "kernels/cuda/matmul/matvec_pass.cuh"
-#include "kernels/cuda/matmul/matvec_stream.cuh"
+#include "kernels/cuda/matmul/matvec_producer.cuh"
 #include "kernels/cuda/matmul/matvec_tile.cuh"
 
 namespace iskra::cuda {
 namespace {
 
 constexpr int kWarps = kMatvecWarps;
-constexpr int kEights = kMatvecKinds[ISKRA_VARIANT].eights;
+constexpr int kTokenGroups = kMatvecKinds[ISKRA_VARIANT].token_groups;
 constexpr bool kExperts = kMatvecKinds[ISKRA_VARIANT].experts;
-constexpr bool kTradesRegisters = kEights > 2;
+constexpr bool kTradesRegisters = kTokenGroups > 2;
 constexpr int kThreads = (kWarps + (kTradesRegisters ? 4 : 2)) * kLanes;
 static_assert(sizeof(MatvecSignals) <= kMatvecSumsOffset && kMatvecSumsOffset == kCodebookOffset);
 
 template <int kCount>
 using Count = std::integral_constant<int, kCount>;
 using Block = MatvecBlock;
-using Pass = std::conditional_t<kExperts, ExpertPass, DensePass<kEights>>;
+using Pass = std::conditional_t<kExperts, ExpertPass, DensePass<kTokenGroups>>;
 using Registers = RegisterTrade<kWarps, 1, 88>;
 
 // How many strips the registers hold at once. One layout that spills would slow the code that all share.
 template <typename Layout>
-constexpr int kHeldStrips = kEights > 1                                       ? kPassStrips
+constexpr int kHeldStrips = kTokenGroups > 1                                  ? kPassStrips
                             : HasCodebook<Layout>                             ? 2
                             : ScalesSums<Layout>&& Layout::Bytes().tile > 512 ? 3
                                                                               : kPassStrips;
 
 template <typename Layout, int kStrips>
 __device__ __forceinline__ void MultiplyStrips(Block& block, int tokens, int warp,
-                                               float (&sums)[kPassStrips][kEights][4]) {
+                                               float (&sums)[kPassStrips][kTokenGroups][4]) {
   constexpr TileBytes kBytes = Layout::Bytes();
-  const int lane = Kept(LaneIndex());
-  const int header_offset = Kept(block.plan.input_bytes + kBytes.HeaderOffset(warp));
-  const int tile_offset = Kept(block.plan.input_bytes + kBytes.TileOffset(warp));
-  int input_offsets[kEights];  // Rows past the last token repeat it, and their sums are not used.
+  const int lane = KeepInRegister(LaneIndex());
+  const int header_offset = KeepInRegister(block.plan.input_bytes + kBytes.HeaderOffset(warp));
+  const int tile_offset = KeepInRegister(block.plan.input_bytes + kBytes.TileOffset(warp));
+  int input_offsets[kTokenGroups];  // Rows past the last token repeat it, and their sums are not used.
 #pragma unroll
-  for (int e = 0; e < kEights; ++e) {
-    input_offsets[e] =
-        Kept(warp * tokens * kOperandRowBytes + SwizzledChunk(min(8 * e + lane % 8, tokens - 1), lane / 8));
+  for (int e = 0; e < kTokenGroups; ++e) {
+    input_offsets[e] = KeepInRegister(warp * tokens * kOperandRowBytes +
+                                      SwizzledChunk(min(8 * e + lane % 8, tokens - 1), lane / 8));
   }
 
   const MinusZero<Layout> minus_zero(lane);
@@ -63,7 +66,8 @@ __device__ __forceinline__ void MultiplyStrips(Block& block, int tokens, int war
       }
       // Asked now, so that the answer is there in time.
       if (kFirst + kCount == kStrips) full = block.ring.IsFull();
-      MultiplyTiles<Layout>(held, minus_zero, InputFragments<kEights>{stage, input_offsets}, sums + kFirst);
+      MultiplyTiles<Layout>(held, minus_zero, InputFragments<kTokenGroups>{stage, input_offsets},
+                            sums + kFirst);
     };
     constexpr int kFirstStrips = kStrips > kHeldStrips<Layout> ? 2 : kStrips;
     multiply(Count<0>{}, Count<kFirstStrips>{});
@@ -79,7 +83,7 @@ __device__ __forceinline__ void MultiplyStrips(Block& block, int tokens, int war
 // Returns the units of the sums' two halves.
 template <typename Choice>
 __device__ __forceinline__ float2 MultiplyPass(Block& block, const Pass& pass, int warp,
-                                               float (&sums)[kPassStrips][kEights][4]) {
+                                               float (&sums)[kPassStrips][kTokenGroups][4]) {
   float2 units{};
   Choice::Visit(block.part_plan.choice, [&]<typename Layout>(Layout) __attribute__((always_inline)) {
     units = {SumUnit<Layout>(0), SumUnit<Layout>(1)};
@@ -92,11 +96,12 @@ __device__ __forceinline__ float2 MultiplyPass(Block& block, const Pass& pass, i
   return units;
 }
 
-// Adds up the warps' sums for eight tokens. Warp w gets token w; lane l, rows l % 8 and l % 8 + 8 of strip
-// l / 8. `sync` stands between writing and reading.
+// The split-K reduction for a group of eight tokens. Warp w gets token w; lane l, rows l % 8 and l % 8 + 8 of
+// strip l / 8. `sync` stands between writing and reading.
 template <typename Sync>
-__device__ __forceinline__ float2 AddWarps(const Block& block, const float (&sums)[kPassStrips][kEights][4],
-                                           int e, int held_tokens, int warp, const Sync& sync) {
+__device__ __forceinline__ float2 AddWarps(const Block& block,
+                                           const float (&sums)[kPassStrips][kTokenGroups][4], int e,
+                                           int held_tokens, int warp, const Sync& sync) {
   const int lane = LaneIndex();
 #pragma unroll
   for (int i = 0; i < 2 * kPassStrips; ++i) {
@@ -121,7 +126,7 @@ __device__ __forceinline__ float2 AddWarps(const Block& block, const float (&sum
 // What the end of a pass needs from memory.
 struct PassEnd {
   RowAffine affine;
-  ResidualUpdate<kEights> update{};
+  ResidualUpdate<kTokenGroups> update{};
   float expert_factor = 0;
 };
 
@@ -157,16 +162,16 @@ __device__ __forceinline__ void Consume(Block& block, Pass pass, int warp) {
     if (!kFetchesFirst && has_strip)
       RowAffine::Prefetch(block.part, pass.stacked_strip() + lane / 8, lane % 8);
     if (!kFetchesFirst && accumulates)
-      ResidualUpdate<kEights>::Prefetch(args, min(token + 8 * (lane % 4), end_token - 1),
-                                        strip * kTileRows + lane / 4 % 2 * 8);
+      ResidualUpdate<kTokenGroups>::Prefetch(args, min(token + 8 * (lane % 4), end_token - 1),
+                                             strip * kTileRows + lane / 4 % 2 * 8);
 
-    float sums[kPassStrips][kEights][4] = {};
+    float sums[kPassStrips][kTokenGroups][4] = {};
     const float2 units = MultiplyPass<Choice>(block, pass, warp, sums);
     if (!kFetchesFirst) end = fetch();
 
-    float2 products[kEights];
+    float2 products[kTokenGroups];
 #pragma unroll
-    for (int e = 0; e < kEights; ++e) {
+    for (int e = 0; e < kTokenGroups; ++e) {
       if (passes > 0 || e > 0) SyncWarps<kWarps>();
       products[e] = AddWarps(block, sums, e, pass.held_tokens(), warp, [&] {
         (passes == 0 && e == 0 && !kExperts) ? WaitForFactors() : SyncWarps<kWarps>();
@@ -174,7 +179,7 @@ __device__ __forceinline__ void Consume(Block& block, Pass pass, int warp) {
     }
     if (token >= end_token) continue;
 #pragma unroll
-    for (int e = 0; e < kEights; ++e) {
+    for (int e = 0; e < kTokenGroups; ++e) {
       const float factor = kExperts ? end.expert_factor : block.factors()[min(token + 8 * e, end_token - 1)];
       products[e] = {end.affine.Apply(0, products[e].x, units.x * factor),
                      end.affine.Apply(1, products[e].y, units.y * factor)};
@@ -185,7 +190,7 @@ __device__ __forceinline__ void Consume(Block& block, Pass pass, int warp) {
       } else if (has_strip) {
         const ProductWriter<kind> writer(args, block.part, token, end_token, strip, lane % 8);
 #pragma unroll
-        for (int e = 0; e < kEights; ++e) writer.Write(e, products[e].x, products[e].y);
+        for (int e = 0; e < kTokenGroups; ++e) writer.Write(e, products[e].x, products[e].y);
       }
     });
   }
@@ -193,12 +198,12 @@ __device__ __forceinline__ void Consume(Block& block, Pass pass, int warp) {
 
 // The kind's number keeps the kernels' names apart. Choice lists the layouts that the parts may have.
 template <int kKind, typename Choice>
-__global__ void __launch_bounds__(kThreads, MatvecResidentBlocks(kEights))
+__global__ void __launch_bounds__(kThreads, MatvecResidentBlocks(kTokenGroups))
     MatvecKernel(const __grid_constant__ MatmulArgs args, const __grid_constant__ MatvecPlan plan) {
   extern __shared__ __align__(128) uint8_t shared[];
   if (!kExperts) LetNextKernelStart();
   const int warp = WarpIndex();
-  const MemoryTurn turn(plan.memory_queues, warp == kWarps);
+  const MemoryTicket ticket(plan.memory_queues, warp == kWarps);
   FetchArguments(args, plan);
   int p = 0;
   while (p + 1 < args.weights.part_count && Pass::StripRun(plan) >= plan.parts[p + 1].first_block) ++p;
@@ -215,16 +220,16 @@ __global__ void __launch_bounds__(kThreads, MatvecResidentBlocks(kEights))
     Choice::Visit(block.part_plan.choice, []<typename Layout>(Layout) { FetchCodebook<Layout, kWarps>(); });
   const Pass pass(args, plan, p);
   if (pass.done()) {
-    if (warp == kWarps) turn.End();
+    if (warp == kWarps) ticket.End();
     return HoldPlace();
   }
 
-  // So that the first stages' inputs start together, each multiplying warp copies one.
+  // So that the first stages' inputs start together, each consumer warp copies one.
   const int first_stages = min(kWarps, block.part_plan.stages);
   if (warp >= kWarps) {
     if constexpr (kTradesRegisters) Registers::Give();
-    if (warp == kWarps) StreamWeights(block, pass, turn);
-    if (warp == kWarps + 1) StreamInputs(block, pass, first_stages);
+    if (warp == kWarps) ProduceWeights(block, pass, ticket);
+    if (warp == kWarps + 1) ProduceInputs(block, pass, first_stages);
   } else {
     if constexpr (kTradesRegisters) Registers::Take();
     Block ahead = block;
@@ -257,12 +262,12 @@ bool LaunchFor(TypeList<Choice...> /*choice*/, const Gpu& gpu, const MatmulArgs&
 template <int kKind>
 void LaunchSmallest(const Gpu& gpu, const MatmulArgs& args, const MatvecPlan& plan) {
   bool launched = false;
-  if constexpr (kMatvecKinds[kKind].eights == 1) {
+  if constexpr (kMatvecKinds[kKind].token_groups == 1) {
     Layouts::Visit(args.weights.parts[0].layout, [&]<typename Layout>(Layout) {
       launched = LaunchFor<kKind>(TypeList<Layout>{}, gpu, args, plan);
     });
   }
-  if constexpr (kMatvecKinds[kKind].eights == 1 && !kMatvecKinds[kKind].experts)
+  if constexpr (kMatvecKinds[kKind].token_groups == 1 && !kMatvecKinds[kKind].experts)
     launched = launched || LaunchFor<kKind>(TypeList<Int4NestedLayout, Int5NestedLayout, Int6NestedLayout>{},
                                             gpu, args, plan);
   if constexpr (!kMatvecKinds[kKind].experts) {

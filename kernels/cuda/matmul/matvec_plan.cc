@@ -13,7 +13,7 @@ constexpr int kMaxStages = 24;
 // This much per SM saturates an H100's memory. More only lengthens the queues in which every other load has
 // to wait.
 constexpr int kInFlightBytes = 40 << 10;
-constexpr int kBytesPerClock = 13;  // An SM's share of that memory's rate.
+constexpr int kBytesPerClock = 13;  // An SM's part of that memory's rate.
 
 constexpr auto kMatvecLaunchers = []<int... kKinds>(std::integer_sequence<int, kKinds...>) {
   return std::array{&LaunchMatvec<kKinds>...};
@@ -21,10 +21,10 @@ constexpr auto kMatvecLaunchers = []<int... kKinds>(std::integer_sequence<int, k
 
 // No block has strips of two parts. Until the blocks are few enough, those that would take the least time
 // grow.
-void ShareStrips(int most_blocks, const PackedLinear& weights, MatvecPlan& plan) {
-  constexpr int kDecodingBytes = 256;  // Decoding a tile takes about as long as reading this much more.
+void PartitionStrips(int most_blocks, const PackedLinear& weights, MatvecPlan& plan) {
+  constexpr int kDequantizeBytes = 256;  // Dequantizing a tile takes about as long as reading this much more.
   const auto grown_cost = [&](int p) {
-    return (plan.parts[p].block_strips + 1) * (weights.parts[p].bytes.tile + kDecodingBytes);
+    return (plan.parts[p].block_strips + 1) * (weights.parts[p].bytes.tile + kDequantizeBytes);
   };
   for (MatvecPartPlan& part : plan.parts) part.block_strips = 1;
   while (true) {
@@ -40,14 +40,14 @@ void ShareStrips(int most_blocks, const PackedLinear& weights, MatvecPlan& plan)
   }
 }
 
-// A pass of one or two strips spends much of its time on the input, so such blocks share out the groups of
+// A pass of one or two strips spends much of its time on the input, so such blocks split the groups of
 // tokens instead.
-void ShareWork(const Gpu& gpu, const MatmulArgs& args, int group_tokens, MatvecPlan& plan) {
+void PartitionWork(const Gpu& gpu, const MatmulArgs& args, int group_tokens, MatvecPlan& plan) {
   int groups = CeilDiv(args.input.rows, group_tokens);
-  ShareStrips(gpu.sms, args.weights, plan);
+  PartitionStrips(gpu.sms, args.weights, plan);
   for (int blocks = gpu.sms / 2;
        plan.parts[0].block_strips <= 2 && groups % 2 == 0 && blocks >= args.weights.part_count; blocks /= 2) {
-    ShareStrips(blocks, args.weights, plan);
+    PartitionStrips(blocks, args.weights, plan);
     ++plan.token_runs_log2;
     groups /= 2;
   }
@@ -55,18 +55,18 @@ void ShareWork(const Gpu& gpu, const MatmulArgs& args, int group_tokens, MatvecP
 }
 
 // Returns whether every part gets three stages, with more than one strip in each where it could.
-bool DivideMemory(const MatmulArgs& args, int eights, int shared_bytes, MatvecPlan& plan) {
+bool DivideMemory(const MatmulArgs& args, int token_groups, int shared_bytes, MatvecPlan& plan) {
   constexpr int kFloat = sizeof(float);
   const int tokens = args.experts.groups != nullptr ? args.experts.group_rows : args.input.rows;
   plan.shared_bytes = shared_bytes;
   plan.factors_offset = kMatvecSumsOffset + kMatvecWarps * std::min(8, tokens) * kSumStride * 2 * kFloat;
   plan.stages_offset = RoundUp(plan.factors_offset + tokens * kFloat, 128);
-  plan.input_bytes = kMatvecWarps * std::min(8 * eights, tokens) * kOperandRowBytes;
+  plan.input_bytes = kMatvecWarps * std::min(8 * token_groups, tokens) * kOperandRowBytes;
 
   // A small matrix keeps few SMs busy, and each of those may go faster.
   int strips = 0;
   for (int p = 0; p < args.weights.part_count; ++p) strips += args.weights.parts[p].strips;
-  const double busy_share =
+  const double busy_fraction =
       args.experts.groups != nullptr ? 1 : std::min(1.0, static_cast<double>(strips) / plan.blocks);
 
   bool roomy = true;
@@ -81,9 +81,9 @@ bool DivideMemory(const MatmulArgs& args, int eights, int shared_bytes, MatvecPl
       if (part.stages >= 3 || most == 1) break;
     }
     const int weight_bytes = part.pass_strips * bytes.Strip(kMatvecWarps);
-    const bool starts_early = eights == 1 && (args.experts.groups == nullptr || args.experts.settled);
+    const bool starts_early = token_groups == 1 && (args.experts.groups == nullptr || args.experts.settled);
     part.in_flight = std::min(part.stages, std::max(2, CeilDiv(kInFlightBytes, weight_bytes)));
-    part.pace = starts_early ? CeilDiv(static_cast<int>(weight_bytes * busy_share), kBytesPerClock) : 0;
+    part.pace = starts_early ? CeilDiv(static_cast<int>(weight_bytes * busy_fraction), kBytesPerClock) : 0;
 
     roomy = roomy && part.stages >= (part.block_strips == 1 ? 2 : 3) &&
             part.pass_strips >= std::min({part.block_strips, MaxPassStrips(bytes), 2});
@@ -105,15 +105,15 @@ void Matvec(const Gpu& gpu, const MatmulArgs& args) {
     // Stages of 32 tokens would crowd the weights out of a small shared memory.
     const int most_tokens =
         std::min(args.input.rows, gpu.shared_per_block > kPortableSharedPerBlock ? 32 : 16);
-    for (kind = 1; 8 * kMatvecKinds[kind].eights < most_tokens;) ++kind;
-    ShareWork(gpu, args, 8 * kMatvecKinds[kind].eights, plan);
+    for (kind = 1; 8 * kMatvecKinds[kind].token_groups < most_tokens;) ++kind;
+    PartitionWork(gpu, args, 8 * kMatvecKinds[kind].token_groups, plan);
     const double cost =
         static_cast<double>(plan.parts[0].block_strips) * plan.block_tokens / kMatvecKinds[kind].tflops;
     if (args.input.rows > most_tokens && GemmForMatvec(gpu, args, cost)) return;
   }
-  const int eights = kMatvecKinds[kind].eights;
-  if (!DivideMemory(args, eights, gpu.SharedFor(MatvecResidentBlocks(eights)), plan))
-    DivideMemory(args, eights, gpu.SharedFor(1), plan);
+  const int token_groups = kMatvecKinds[kind].token_groups;
+  if (!DivideMemory(args, token_groups, gpu.SharedFor(MatvecResidentBlocks(token_groups)), plan))
+    DivideMemory(args, token_groups, gpu.SharedFor(1), plan);
   kMatvecLaunchers[kind](gpu, args, plan);
 }
 

@@ -1,11 +1,11 @@
-// How a Matvec is shared out among blocks, and how a block divides its shared memory.
+// How a Matvec is partitioned among blocks, and how a block divides its shared memory.
 #pragma once
 
 #include "kernels/cuda/matmul/matmul.h"
 
 namespace iskra::cuda {
 
-inline constexpr int kMatvecWarps = 8;  // That multiply; also the tiles of a strip in a stage.
+inline constexpr int kMatvecWarps = 8;  // The consumers; also the tiles of a strip in a stage.
 inline constexpr int kPassStrips = 4;   // The most that share one read of the input.
 inline constexpr int kSumStride =
     kPassStrips * kTileRows / 2 + 2;            // In pairs, padded against bank conflicts.
@@ -15,10 +15,10 @@ inline constexpr int kMatvecSumsOffset = 1024;  // After the barriers. A codeboo
 ISKRA_HD constexpr int MaxPassStrips(TileBytes bytes) { return bytes.tile > 1536 ? 2 : kPassStrips; }
 
 // Up to 8 tokens, two blocks fit an SM: this launch's and the next one's.
-constexpr int MatvecResidentBlocks(int eights) { return eights == 1 ? 2 : 1; }
+constexpr int MatvecResidentBlocks(int token_groups) { return token_groups == 1 ? 2 : 1; }
 
 struct MatvecKind {
-  int eights;  // A group of 8 * eights tokens shares one decoding of the weights.
+  int token_groups;  // Of 8 tokens (an n8 tile), which all use one dequantization of the weights.
   bool experts;
   int tflops;  // As in GemmTile.
 };

@@ -1,4 +1,4 @@
-// A warp's step in the matvec: one tile of each of kStrips strips, times up to 8 * kEights tokens.
+// A warp's step in the matvec: one tile of each of kStrips strips, times up to 8 * kTokenGroups tokens.
 //
 // FP16 arithmetic shares its pipe with mma.sync, and for the narrowest weights takes longer than reading
 // them. So a layout with few scales may send its codes to the tensor cores as they are, and each scale to
@@ -34,62 +34,64 @@ struct MinusZero {
     if constexpr (ScalesSums<Layout>) {
 #pragma unroll
       for (int i = 0; i < 4 && Layout::RawZero(0) != 0; ++i)
-        a[i] = Kept((0x8000U | Layout::RawZero(i % 2)) * 0x10001 + (lane >> (5 + i)));
+        a[i] = KeepInRegister((0x8000U | Layout::RawZero(i % 2)) * 0x10001 + (lane >> (5 + i)));
     }
   }
 };
 
 // The tokens' 64 columns, fetched 32 at a time.
-template <int kEights>
+template <int kTokenGroups>
 struct InputFragments {
   uint32_t stage;
   const int* offsets;  // Of the lane's row for ldmatrix, in the first 32 columns.
-  uint32_t b[kEights][2][4];
+  uint32_t b[kTokenGroups][2][4];
 
   __device__ void Reach(int step) {
 #pragma unroll
-    for (int e = 0; e < kEights && step % 2 == 0; ++e)
+    for (int e = 0; e < kTokenGroups && step % 2 == 0; ++e)
       LoadMatrices(b[e][step / 2], stage + (offsets[e] ^ step * 32));
   }
 
-  __device__ void Multiply(float (&sums)[kEights][4], const uint32_t (&a)[4], int step) const {
+  __device__ void Multiply(float (&sums)[kTokenGroups][4], const uint32_t (&a)[4], int step) const {
 #pragma unroll
-    for (int e = 0; e < kEights; ++e)
+    for (int e = 0; e < kTokenGroups; ++e)
       Mma(sums[e], a, b[e][step / 2][step % 2 * 2], b[e][step / 2][step % 2 * 2 + 1]);
   }
 };
 
-template <typename Layout, int kStrips, int kEights>
+template <typename Layout, int kStrips, int kTokenGroups>
   requires(!ScalesSums<Layout>)
 __device__ __forceinline__ void MultiplyTiles(const typename Layout::Lane (&held)[kStrips],
                                               const MinusZero<Layout>& minus_zero,
-                                              InputFragments<kEights> input, float (*sums)[kEights][4]) {
+                                              InputFragments<kTokenGroups> input,
+                                              float (*sums)[kTokenGroups][4]) {
 #pragma unroll
   for (int step = 0; step < 4; ++step) {
     input.Reach(step);
 #pragma unroll
     for (int s = 0; s < kStrips; ++s) {
       uint32_t a[4];
-      DecodeFragment<Layout>(held[s], step, a);
+      DequantizeFragment<Layout>(held[s], step, a);
       input.Multiply(sums[s], a, step);
     }
   }
 }
 
-template <typename Layout, int kStrips, int kEights>
+template <typename Layout, int kStrips, int kTokenGroups>
   requires ScalesSums<Layout>
 __device__ __forceinline__ void MultiplyTiles(const typename Layout::Lane (&held)[kStrips],
                                               const MinusZero<Layout>& minus_zero,
-                                              InputFragments<kEights> input, float (*sums)[kEights][4]) {
+                                              InputFragments<kTokenGroups> input,
+                                              float (*sums)[kTokenGroups][4]) {
   constexpr int kGroups = Layout::TileScales::kGroups;
   constexpr int kSteps = 4 / kGroups;
   // A short chain of products can start from those of the zero point. A long one would wait too long for
   // them.
   constexpr bool kAddsZeros = Layout::RawZero(0) != 0 && kGroups == 1;
 
-  constexpr int kAtOnce = kEights < 2 ? kEights : 2;  // As many as the registers hold.
+  constexpr int kAtOnce = kTokenGroups < 2 ? kTokenGroups : 2;  // As many as the registers hold.
 #pragma unroll
-  for (int first = 0; first < kEights; first += kAtOnce) {
+  for (int first = 0; first < kTokenGroups; first += kAtOnce) {
     InputFragments<kAtOnce> some{input.stage, input.offsets + first};
 
 #pragma unroll

@@ -1,4 +1,4 @@
-// The two halves of a SplitNorm, as the matvec does them.
+// The two halves of a SplitNorm (fused add and RMSNorm), as the matvec does them.
 #pragma once
 
 #include "kernels/cuda/common/launch.cuh"
@@ -13,11 +13,11 @@ __device__ inline int SquaresStride(const SplitNorm& norm) {
 
 // Adds to rows `output` and `output` + 8 of the residuals of a token and of every eighth after it, up to
 // `end_token`, and begins their norms.
-template <int kEights>
+template <int kTokenGroups>
 struct ResidualUpdate {
-  float residual[kEights][2];
+  float residual[kTokenGroups][2];
   float weights[2];
-  float inverse_rms[kEights];
+  float inverse_rms[kTokenGroups];
 
   // For one token and eight rows.
   static __device__ void Prefetch(const MatmulArgs& args, int token, int output) {
@@ -29,7 +29,7 @@ struct ResidualUpdate {
 #pragma unroll
     for (int side = 0; side < 2; ++side) weights[side] = __ldg(args.norm.weights + output + 8 * side);
 #pragma unroll
-    for (int e = 0; e < kEights; ++e) {
+    for (int e = 0; e < kTokenGroups; ++e) {
       const int own = min(token + 8 * e, end_token - 1);
       inverse_rms[e] = __ldcg(args.norm.inverse_rms + own);
 #pragma unroll
@@ -42,12 +42,12 @@ struct ResidualUpdate {
   // A strip's rows are kRowLanes apart.
   template <int kRowLanes>
   __device__ void Apply(const MatmulArgs& args, int token, int end_token, int output,
-                        const float2 (&products)[kEights]) const {
+                        const float2 (&products)[kTokenGroups]) const {
     const SplitNorm& norm = args.norm;
-    float scales[kEights];
-    float squares[kEights] = {};
+    float scales[kTokenGroups];
+    float squares[kTokenGroups] = {};
 #pragma unroll
-    for (int e = 0; e < kEights; ++e) {
+    for (int e = 0; e < kTokenGroups; ++e) {
       scales[e] =
           __uint_as_float(__float_as_uint(inverse_rms[e] * 0x1p-10F * norm.weight_scale) & 0x7F800000);
 #pragma unroll
@@ -66,7 +66,7 @@ struct ResidualUpdate {
     for (float& sum : squares) sum = LaneSum<8 * kRowLanes, kRowLanes>(sum);
     if (output % kTileRows != 0) return;
 #pragma unroll
-    for (int e = 0; e < kEights && token + 8 * e < end_token; ++e) {
+    for (int e = 0; e < kTokenGroups && token + 8 * e < end_token; ++e) {
       norm.squares[(token + 8 * e) * SquaresStride(norm) + output / kTileRows] = squares[e];
       if (output == 0) norm.scales[token + 8 * e] = scales[e];
     }
@@ -75,7 +75,7 @@ struct ResidualUpdate {
 
 inline constexpr int kFactorTokens = kLanes / 4;
 
-// A warp writes what turns the sums of kFactorTokens tokens into products: the end of a split norm, or else
+// A warp writes the factors that scale the sums of kFactorTokens tokens: the end of a split norm, or else
 // the input's own scale. One block `records` the norm's results.
 __device__ inline void WriteTokenFactors(const MatmulArgs& args, int first_token, bool records,
                                          float* factors) {

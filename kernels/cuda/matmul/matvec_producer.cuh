@@ -1,7 +1,7 @@
-// A matvec block's ring, and the two warps that fill it: one with weights, and one with the input.
+// A matvec block's pipeline, and its two producer warps: one for the weights, and one for the input.
 #pragma once
 
-#include "kernels/cuda/common/memory_turn.cuh"
+#include "kernels/cuda/common/memory_ticket.cuh"
 #include "kernels/cuda/common/ring.cuh"
 #include "kernels/cuda/matmul/matvec_plan.h"
 #include "kernels/cuda/matmul/split_norm.cuh"
@@ -33,14 +33,14 @@ struct MatvecBlock {
 // Until the input exists no stage can be full, so weights come at a set pace. From then on, each stage that
 // fills lets one more start.
 template <typename Pass>
-__device__ void StreamWeights(MatvecBlock& block, Pass pass, const MemoryTurn& turn) {
+__device__ void ProduceWeights(MatvecBlock& block, Pass pass, const MemoryTicket& ticket) {
   const MatvecPartPlan& plan = block.part_plan;
   const int strip_bytes = block.part.bytes.Strip(block.args.weights.k_tiles);
   const int piece_bytes = block.part.bytes.Strip(kMatvecWarps);
   const auto is_early = [&] { return Uniform(block.signals.input_exists) == 0; };
 
   bool early = plan.pace > 0;
-  if (early) turn.Wait(block.signals.input_exists);
+  if (early) ticket.Wait(block.signals.input_exists);
 
   uint32_t due = Clock();
   Ring oldest = block.ring;
@@ -71,7 +71,7 @@ __device__ void StreamWeights(MatvecBlock& block, Pass pass, const MemoryTurn& t
       block.ring.Advance();
     }
   }
-  turn.End();
+  ticket.End();
 }
 
 // Walks through the stages of a block's passes, and the block's ring with it.
@@ -116,7 +116,7 @@ class InputCursor {
   int k_ = 0;
 };
 
-// The multiplying warps wait here, once, for the tokens' factors.
+// The consumer warps wait here, once, for the tokens' factors.
 __device__ inline void WaitForFactors() {
   asm volatile("bar.sync 2, %0;" ::"n"((kMatvecWarps + 1) * kLanes) : "memory");
 }
@@ -127,7 +127,7 @@ __device__ inline void PublishFactors() {
 // From `first_stage` on. Also works out the tokens' factors: a few whenever the ring is full, and all before
 // the second pass.
 template <typename Pass>
-__device__ void StreamInputs(MatvecBlock& block, const Pass& pass, int first_stage) {
+__device__ void ProduceInputs(MatvecBlock& block, const Pass& pass, int first_stage) {
   InputCursor at(block, pass, first_stage);
   int in_first_pass = CeilDiv(block.args.weights.k_tiles, kMatvecWarps) - first_stage;
   WaitForEarlierKernels();

@@ -1,4 +1,4 @@
-// A warp's choice of one token's experts.
+// MoE routing by a warp: the top-k of one token's router logits, and their softmax weights.
 #pragma once
 
 #include "kernels/cuda/common/warp.cuh"
@@ -6,25 +6,25 @@
 
 namespace iskra::cuda {
 
-// Keeps the order of floats, and is never 0.
-__device__ inline uint32_t KeyOfLogit(float logit) {
+// An integer key that sorts as the float does, and is never 0.
+__device__ inline uint32_t OrderedKey(float logit) {
   const uint32_t bits = __float_as_uint(logit);
   return max(bits ^ (bits >> 31 != 0 ? ~0U : 1U << 31), 1U);
 }
 
-__device__ inline float LogitOfKey(uint32_t key) {
+__device__ inline float FloatOfKey(uint32_t key) {
   return __uint_as_float(key ^ (key >> 31 != 0 ? 1U << 31 : ~0U));
 }
 
 // A lane looks after kOwn experts.
 template <int kOwn, bool kWeights>
-__device__ ExpertChoice ChooseAmong(const Router& router, int token) {
+__device__ ExpertChoice TopKAmong(const Router& router, int token) {
   const int lane = LaneIndex();
   const float* logits = router.logits + token * (router.experts + 1);
   uint32_t keys[kOwn];
 #pragma unroll
   for (int i = 0; i < kOwn; ++i)
-    keys[i] = i * kLanes + lane < router.experts ? KeyOfLogit(__ldcg(logits + i * kLanes + lane)) : 0;
+    keys[i] = i * kLanes + lane < router.experts ? OrderedKey(__ldcg(logits + i * kLanes + lane)) : 0;
   const float shared_logit = kWeights ? __ldcg(logits + router.experts) : 0;
 
   ExpertChoice choice{.row = kMatvecGroupRows * lane};
@@ -42,17 +42,17 @@ __device__ ExpertChoice ChooseAmong(const Router& router, int token) {
     expert = __reduce_min_sync(kWholeWarp, best == top ? expert : kMaxExperts);
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) keys[i] = expert == i * kLanes + lane ? 0 : keys[i];
-    if (lane == rank) choice.expert = expert, logit = LogitOfKey(top);
+    if (lane == rank) choice.expert = expert, logit = FloatOfKey(top);
   }
   if constexpr (kWeights) {
     const float first = __shfl_sync(kWholeWarp, logit, 0);
-    const float share = Exp2((logit - first) * kLog2E);
-    float total = share;
+    const float numerator = Exp2((logit - first) * kLog2E);
+    float total = numerator;
 #pragma unroll
     for (int i = 0; i < kOwn && !router.renormalize; ++i)
-      total += keys[i] != 0 ? Exp2((LogitOfKey(keys[i]) - first) * kLog2E) : 0;
+      total += keys[i] != 0 ? Exp2((FloatOfKey(keys[i]) - first) * kLog2E) : 0;
     total = LaneSum(total);
-    choice.weight = lane == router.active ? Sigmoid(shared_logit) : __fdividef(share, total);
+    choice.weight = lane == router.active ? Sigmoid(shared_logit) : __fdividef(numerator, total);
   }
   return choice;
 }
@@ -60,9 +60,9 @@ __device__ ExpertChoice ChooseAmong(const Router& router, int token) {
 // Lane i gets choice i, and the next lane the shared expert's weight. The rows are those of a token on its
 // own.
 template <bool kWeights = true>
-__device__ ExpertChoice Choose(const Router& router, int token) {
-  return router.experts <= 4 * kLanes ? ChooseAmong<4, kWeights>(router, token)
-                                      : ChooseAmong<kMaxExperts / kLanes, kWeights>(router, token);
+__device__ ExpertChoice TopKExperts(const Router& router, int token) {
+  return router.experts <= 4 * kLanes ? TopKAmong<4, kWeights>(router, token)
+                                      : TopKAmong<kMaxExperts / kLanes, kWeights>(router, token);
 }
 
 }  // namespace iskra::cuda

@@ -1,6 +1,6 @@
-// The blocks on an SM take turns at the memory, in the order of their launches. One that began at once would
-// slow the running kernel, and then leave the memory idle between the two. Only speed rests on the turns: no
-// block waits for its own once its input exists.
+// A ticket lock by which the blocks on an SM prefetch in the order of their launches. One that began at once
+// would slow the running kernel, and then leave the memory idle between the two. Only speed rests on the
+// tickets: no block waits for its own once its input exists.
 #pragma once
 
 #include "kernels/cuda/common/gpu.h"
@@ -8,10 +8,10 @@
 
 namespace iskra::cuda {
 
-// A whole warp makes every call, and ends each turn that it takes.
-class MemoryTurn {
+// A whole warp makes every call, and ends each ticket that it takes.
+class MemoryTicket {
  public:
-  __device__ explicit MemoryTurn(MemoryQueue* queues, bool takes = true) {
+  __device__ explicit MemoryTicket(MemoryQueue* queues, bool takes = true) {
     uint32_t sm;
     asm("mov.u32 %0, %%smid;" : "=r"(sm));
     queue_ = &queues[sm % kMemoryQueues];
