@@ -4,13 +4,12 @@
 
 #include "kernels/cuda/common/launch.cuh"
 #include "kernels/cuda/sample.h"
+#include "kernels/cuda/select/radix_select.cuh"
 
 namespace iskra::cuda {
 namespace {
 
 constexpr int kThreads = 1024;
-constexpr int kDigitBits = 11;
-constexpr int kBins = 1 << kDigitBits;
 constexpr int kMaxCandidates = 2 * kThreads;
 
 using ScoredReduce = cub::BlockReduce<Scored, kThreads>;
@@ -21,12 +20,10 @@ struct Shared {
     ScoredReduce::TempStorage reduce;
     MassScan::TempStorage scan;
   };
-  uint2 bins[kBins];  // 64-bit sums in halves, as only 32-bit atomics are fast here.
+  RadixSelect<uint64_t, kThreads> select;
   Scored candidates[kMaxCandidates];
   int candidate_count;
   Scored best;
-  uint32_t digit;
-  uint64_t before_digit;
 };
 
 // A row's tokens: all of them, or a list that holds all that still matter.
@@ -99,40 +96,15 @@ __device__ uint64_t TotalMass(Shared& shared, const Tokens& tokens, float best, 
 }
 
 // The least distance within which the tokens' masses, or else their number, reach `wanted`.
-__device__ __noinline__ uint32_t FindCut(Shared& shared, Tokens tokens, float best, bool by_mass,
-                                         uint64_t wanted) {
-  uint64_t prefix = 0;
-#pragma unroll 1
-  for (int shift = 2 * kDigitBits; shift >= 0; shift -= kDigitBits) {
-    for (int i = threadIdx.x; i < kBins; i += kThreads) shared.bins[i] = {};
-    __syncthreads();
-    tokens.ForEach([&](Scored token) {
-      const uint32_t digits = Distance(best, token.score) >> shift;
-      if (digits >> kDigitBits != prefix) return;
-      const uint64_t weight = by_mass ? Mass(best, token.score) : 1;
-      const auto low = static_cast<uint32_t>(weight);
-      uint2& bin = shared.bins[digits % kBins];
-      const uint32_t high = (weight >> 32) + (low != 0 && atomicAdd(&bin.x, low) + low < low ? 1 : 0);
-      if (high != 0) atomicAdd(&bin.y, high);
-    });
-    __syncthreads();
-
-    constexpr int kOwnBins = kBins / kThreads;
-    uint64_t weights[kOwnBins];
-    uint64_t before[kOwnBins];
-    memcpy(weights, &shared.bins[kOwnBins * threadIdx.x], sizeof(weights));
-    MassScan(shared.scan).ExclusiveSum(weights, before);
-    for (int i = 0; i < kOwnBins; ++i) {
-      if (before[i] < wanted && wanted <= before[i] + weights[i]) {
-        shared.digit = kOwnBins * threadIdx.x + i;
-        shared.before_digit = before[i];
-      }
-    }
-    __syncthreads();
-    prefix = prefix << kDigitBits | shared.digit;
-    wanted -= shared.before_digit;
-  }
-  return prefix;
+__device__ __noinline__ uint32_t FindCutoff(Shared& shared, Tokens tokens, float best, bool by_mass,
+                                            uint64_t wanted) {
+  const auto nearness = [&](Scored token) { return ~Distance(best, token.score); };
+  const auto weight = [&](Scored token) { return by_mass ? Mass(best, token.score) : 1; };
+  const auto exclusive_sum = [&](uint64_t own) {
+    MassScan(shared.scan).ExclusiveSum(own, own);
+    return own;
+  };
+  return ~shared.select.Find(wanted, tokens, nearness, weight, exclusive_sum).key;
 }
 
 // Tokens that include the best `count`: a short list where possible. At least `count` logits are as good as
@@ -143,7 +115,7 @@ __device__ Tokens Shortlist(Shared& shared, const Tokens& all, const Survey& sur
   __syncthreads();
   shared.candidates[threadIdx.x] = survey.own;
   if (threadIdx.x == 0) shared.candidate_count = 0;
-  const uint32_t within = FindCut(shared, {nullptr, kThreads, shared.candidates}, best, false, count);
+  const uint32_t within = FindCutoff(shared, {nullptr, kThreads, shared.candidates}, best, false, count);
   if (Distance(best, survey.own.score) <= within) {
     all.ForEach([&](Scored token) {
       if (Distance(best, token.score) > within) return;
@@ -205,10 +177,10 @@ __device__ void EditLogits(const SampleArgs& args, const SampleRow& row, float* 
 __device__ int32_t Draw(Shared& shared, const Tokens& all, const Survey& survey, const SampleRow& row) {
   const float best = survey.best.score;
   const Tokens tokens = row.top_k > 0 ? Shortlist(shared, all, survey, row.top_k) : all;
-  uint32_t within = row.top_k > 0 ? FindCut(shared, tokens, best, false, row.top_k) : kAnyDistance;
+  uint32_t within = row.top_k > 0 ? FindCutoff(shared, tokens, best, false, row.top_k) : kAnyDistance;
   if (row.top_p < 1)
     within =
-        FindCut(shared, tokens, best, true, TopPMass(TotalMass(shared, tokens, best, within), row.top_p));
+        FindCutoff(shared, tokens, best, true, TopPMass(TotalMass(shared, tokens, best, within), row.top_p));
   within = min(within, row.min_p_distance);
   Scored own = Scored::None();
   tokens.ForEach([&](Scored token) {

@@ -26,10 +26,10 @@ struct alignas(128) Shared {
       uint8_t queries[kDecodeTileQueries * kDim * 2];
       uint8_t fresh_keys[kFreshRows * kDim * 2];
     };
-    uint8_t shares[kDecodeTileQueries * kSplitKeys * 2];
+    uint8_t probabilities[kDecodeTileQueries * kSplitKeys * 2];
   };
   uint8_t fresh_values[kFreshRows * kDim * 2];
-  float best[kDecodeTileQueries][kWarps];
+  float max_scores[kDecodeTileQueries][kWarps];
   float totals[kDecodeTileQueries][kWarps];
   Ring::Barriers barriers;
   int finished_splits;
@@ -51,9 +51,9 @@ struct Block {
   }
 
   // `oldest` is the first slice that may still be on its way, and `may_start` how many can follow it at once.
-  __device__ void Produce(const DecodeTask& task, const MemoryTicket& turn, Ring& oldest, int& may_start) {
+  __device__ void Produce(const DecodeTask& task, const MemoryTicket& ticket, Ring& oldest, int& may_start) {
     const int own_page = __ldg(task.pages + LaneIndex() % kSplitPages);
-    turn.Wait(shared.input_exists);
+    ticket.Wait(shared.input_exists);
     if (task.overflows()) asm volatile("bar.sync 2, %0;" ::"n"(kThreads) : "memory");
 #pragma unroll 1
     for (int i = 0; i < 2 * kSplitPages; ++i) {
@@ -164,8 +164,9 @@ struct Block {
     return KeepInRegister(seen);
   }
 
-  // Leaves the split's shares in shared memory, and returns the best score of each of the lane's two queries.
-  __device__ void Score(const DecodeTask& task, int seen, float (&best)[2]) {
+  // Leaves the split's probabilities in shared memory, and returns the greatest score of each of the lane's
+  // two queries.
+  __device__ void Score(const DecodeTask& task, int seen, float (&max_score)[2]) {
     const int lane = LaneIndex();
     const float scale = ScoreScale(args.shape);
     constexpr bool kHeld = kDim < 256;  // Whether the registers have room for the queries.
@@ -204,13 +205,13 @@ struct Block {
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       if (side == sides) continue;
-      float lane_best = -INFINITY;
+      float lane_max = -INFINITY;
 #pragma unroll
       for (int i = 0; i < 2 * kSplitPages; ++i) {
         if ((seen >> (8 * side + i) & 1) == 0) scores[side][i] = -INFINITY;
-        lane_best = fmaxf(lane_best, scores[side][i]);
+        lane_max = fmaxf(lane_max, scores[side][i]);
       }
-      shared.best[PairRow(lane, side)][warp] = LaneMax<4>(lane_best);
+      shared.max_scores[PairRow(lane, side)][warp] = LaneMax<4>(lane_max);
     }
     SyncWarps<kWarps>();
 
@@ -218,18 +219,19 @@ struct Block {
     for (int side = 0; side < 2; ++side) {
       if (side == sides) continue;
       const int query = PairRow(lane, side);
-      best[side] = -INFINITY;
+      max_score[side] = -INFINITY;
 #pragma unroll
-      for (const float warp_best : shared.best[query]) best[side] = fmaxf(best[side], warp_best);
-      const float base = best[side] == -INFINITY ? 0 : best[side];
-      uint32_t* shares =
-          &Operand{shared.shares, kDecodeTileQueries}.template At<uint32_t>(query, OwnKey() & 63);
+      for (const float warp_max : shared.max_scores[query])
+        max_score[side] = fmaxf(max_score[side], warp_max);
+      const OnlineSoftmax<true> softmax{max_score[side]};
+      uint32_t* probabilities =
+          &Operand{shared.probabilities, kDecodeTileQueries}.template At<uint32_t>(query, OwnKey() & 63);
       float total = 0;
 #pragma unroll
       for (int page = 0; page < kSplitPages; ++page) {
-        const float first = Exp2(scores[side][2 * page] - base);
-        const float second = Exp2(scores[side][2 * page + 1] - base);
-        shares[page * kDecodeTileQueries * kOperandRowBytes / 4] = PackHalves(first, second);
+        const float first = softmax.Probability(scores[side][2 * page]);
+        const float second = softmax.Probability(scores[side][2 * page + 1]);
+        probabilities[page * kDecodeTileQueries * kOperandRowBytes / 4] = PackHalves(first, second);
         total += first + second;
       }
       shared.totals[query][warp] = LaneSum<4>(total);
@@ -237,46 +239,47 @@ struct Block {
     SyncWarps<kWarps>();
   }
 
-  // A warp's dimensions, in groups of eight: of each slice, and of the head.
-  static constexpr int kSliceEights = kSliceDim / 8 / kWarps;
-  static constexpr int kEights = kSlices<kDim> * kSliceEights;
+  // A warp's dimensions, in n8 tiles: of each slice, and of the head.
+  static constexpr int kSliceN8Tiles = kSliceDim / 8 / kWarps;
+  static constexpr int kN8Tiles = kSlices<kDim> * kSliceN8Tiles;
 
   __device__ int OwnDimension(int j) const {
-    return j / kSliceEights * kSliceDim + 8 * (warp * kSliceEights + j % kSliceEights) +
+    return j / kSliceN8Tiles * kSliceDim + 8 * (warp * kSliceN8Tiles + j % kSliceN8Tiles) +
            2 * (LaneIndex() % 4);
   }
 
-  // Multiplies shares and values.
-  __device__ void Mix(const DecodeTask& task, float (&outputs)[kEights][2][4]) {
+  // Multiplies probabilities and values.
+  __device__ void MultiplyValues(const DecodeTask& task, float (&outputs)[kN8Tiles][2][4]) {
 #pragma unroll 1
     for (int page = task.first_page; page < task.end_page; ++page) {
-      uint32_t shares[4][4];
+      uint32_t probabilities[4][4];
 #pragma unroll
       for (int step = 0; step < 4; ++step)
-        LoadFragment(shares[step], shared.shares + page * kDecodeTileQueries * kOperandRowBytes, step);
+        LoadFragment(probabilities[step], shared.probabilities + page * kDecodeTileQueries * kOperandRowBytes,
+                     step);
 #pragma unroll
       for (int slice = 0; slice < kSlices<kDim>; ++slice) {
         const int key = page * kPageKeys + LaneIndex();
         const Row rows[] = {FindRow(task, shared.fresh_values, slice, key),
                             FindRow(task, shared.fresh_values, slice, key + kLanes)};
-        auto* sums = outputs + slice * kSliceEights;
+        auto* sums = outputs + slice * kSliceN8Tiles;
         OpenSlice(true);
 #pragma unroll
-        for (int i = 0; i < 2 * kSliceEights; ++i) {
+        for (int i = 0; i < 2 * kSliceN8Tiles; ++i) {
           uint32_t b[4];
           LoadMatricesTransposed(
-              b, ChunkAddress(rows[i / kSliceEights], warp * kSliceEights + i % kSliceEights));
-          Mma(sums[i % kSliceEights][0], shares[i / kSliceEights * 2], b[0], b[1]);
-          Mma(sums[i % kSliceEights][1], shares[i / kSliceEights * 2 + 1], b[2], b[3]);
+              b, ChunkAddress(rows[i / kSliceN8Tiles], warp * kSliceN8Tiles + i % kSliceN8Tiles));
+          Mma(sums[i % kSliceN8Tiles][0], probabilities[i / kSliceN8Tiles * 2], b[0], b[1]);
+          Mma(sums[i % kSliceN8Tiles][1], probabilities[i / kSliceN8Tiles * 2 + 1], b[2], b[3]);
         }
-        CloseSlice(ResultOf<kSliceEights, 2>(sums));
+        CloseSlice(ResultOf<kSliceN8Tiles, 2>(sums));
       }
     }
   }
 
   // Writes the result of the lane's query on one side, or this split's part of it.
-  __device__ void Write(const DecodeTask& task, int side, const AttendedWriter& writer, float best,
-                        const float (&outputs)[kEights][2][4]) const {
+  __device__ void Write(const DecodeTask& task, int side, const AttendedWriter& writer, float max_score,
+                        const float (&outputs)[kN8Tiles][2][4]) const {
     const int query = PairRow(LaneIndex(), side);
     if (query >= task.work.tile.queries) return;
     float total = 0;
@@ -287,18 +290,18 @@ struct Block {
                     outputs[j][0][2 * side + 1] + outputs[j][1][2 * side + 1]};
     };
     if (task.work.splits == 1) {
-      float2 gates[kEights];
+      float2 gates[kN8Tiles];
 #pragma unroll
-      for (int j = 0; j < kEights; ++j) gates[j] = writer.Gates(OwnDimension(j));
-      const float factor = writer.Factor(best, total);
+      for (int j = 0; j < kN8Tiles; ++j) gates[j] = writer.Gates(OwnDimension(j));
+      const float factor = writer.Factor({max_score, total});
 #pragma unroll
-      for (int j = 0; j < kEights; ++j) writer.Write(OwnDimension(j), sums(j), gates[j], factor);
+      for (int j = 0; j < kN8Tiles; ++j) writer.Write(OwnDimension(j), sums(j), gates[j], factor);
       return;
     }
     const int64_t partial = task.Partial(args.shape.kv_heads, task.work.split, query);
-    if (OwnDimension(0) == 0) decode.partial_weights[partial] = {best, total};
+    if (OwnDimension(0) == 0) decode.partial_weights[partial] = {max_score, total};
 #pragma unroll
-    for (int j = 0; j < kEights; ++j)
+    for (int j = 0; j < kN8Tiles; ++j)
       *reinterpret_cast<float2*>(decode.partial_outputs + partial * kDim + OwnDimension(j)) = sums(j);
   }
 
@@ -307,13 +310,13 @@ struct Block {
     const AttendedWriter writer = task.Writer(args, PairRow(LaneIndex(), 0));
     MakeHeads(task);
     SyncWarps<kWarps>();
-    float best[2];
-    Score(task, seen, best);
-    float outputs[kEights][2][4] = {};
-    Mix(task, outputs);
-    Write(task, 0, writer, best[0], outputs);
+    float max_score[2];
+    Score(task, seen, max_score);
+    float outputs[kN8Tiles][2][4] = {};
+    MultiplyValues(task, outputs);
+    Write(task, 0, writer, max_score[0], outputs);
     if (task.work.tile.queries > 8)
-      Write(task, 1, task.Writer(args, PairRow(LaneIndex(), 1)), best[1], outputs);
+      Write(task, 1, task.Writer(args, PairRow(LaneIndex(), 1)), max_score[1], outputs);
     SyncWarps<kWarps>();
     if (task.work.splits > 1 && IsLastOfItsTile(args, decode, task, shared.finished_splits))
       MergeSplits<kDim>(args, decode, task, warp);
@@ -337,11 +340,11 @@ __global__ void __launch_bounds__(kThreads, 2)
       block.Consume(DecodeTask(args.shape, decode.list->work(), index));
     return;
   }
-  const MemoryTicket turn(memory_queues);
+  const MemoryTicket ticket(memory_queues);
   Ring oldest = block.ring;
   for (int index = blockIdx.x; index < tasks; index += gridDim.x)
-    block.Produce(DecodeTask(args.shape, decode.list->work(), index), turn, oldest, in_flight);
-  turn.End();
+    block.Produce(DecodeTask(args.shape, decode.list->work(), index), ticket, oldest, in_flight);
+  ticket.End();
 }
 
 }  // namespace

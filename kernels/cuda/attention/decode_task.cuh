@@ -77,38 +77,35 @@ __device__ void MergeSplits(const AttentionArgs& args, const DecodeAttention& de
     const int query = piece / (kDim / 64);
     const int dimension = piece % (kDim / 64) * 64 + 2 * lane;
     const int64_t first = task.Partial(args.shape.kv_heads, work.first_split, query);
-    const float2* weights = decode.partial_weights + first;
+    const float2* states = decode.partial_weights + first;
     const auto* outputs = reinterpret_cast<const float2*>(decode.partial_outputs + first * kDim + dimension);
 
     const AttendedWriter writer = task.Writer(args, query);
     const float2 gates = writer.Gates(dimension);
-    float best = -INFINITY;
-    float total = 0;
-    float2 sum{};
+    SplitMerger<float2> merged;
     for (int begin = 0; begin < work.splits; begin += kBatch) {
-      const float2 weight =
-          begin + lane < work.splits ? __ldcg(weights + (begin + lane) * queries) : float2{-INFINITY, 0};
+      const float2 state =
+          begin + lane < work.splits ? __ldcg(states + (begin + lane) * queries) : float2{-INFINITY, 0};
       float2 loaded[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         loaded[i] = begin + i < work.splits ? __ldcg(outputs + (begin + i) * queries * (kDim / 2)) : float2{};
       }
       if (begin == 0) {
-        best = weight.x;
+        float max_score = state.x;
 #pragma unroll 4
         for (int i = kLanes + lane; i < work.splits; i += kLanes)
-          best = fmaxf(best, __ldcg(weights + i * queries).x);
-        best = LaneMax(best);
+          max_score = fmaxf(max_score, __ldcg(states + i * queries).x);
+        merged.max_score = LaneMax(max_score);
       }
-      const float lane_share = Exp2(weight.x - best);
+      const float lane_weight = merged.Probability(state.x);
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        const float share = __shfl_sync(kWholeWarp, lane_share, i);
-        total = fmaf(share, __shfl_sync(kWholeWarp, weight.y, i), total);
-        sum = {fmaf(share, loaded[i].x, sum.x), fmaf(share, loaded[i].y, sum.y)};
+        const float weight = __shfl_sync(kWholeWarp, lane_weight, i);
+        merged.AddSplit(weight, __shfl_sync(kWholeWarp, state.y, i), loaded[i]);
       }
     }
-    writer.Write(dimension, sum, gates, writer.Factor(best, total));
+    writer.Write(dimension, merged.output, gates, writer.Factor(merged));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/common/warp.cuh"
+#include "kernels/cuda/softmax/online_softmax.cuh"
 
 namespace iskra::cuda {
 
@@ -108,9 +109,9 @@ class AttendedWriter {
         head_(head),
         sink_(args.sinks != nullptr ? __ldg(args.sinks + head) : -INFINITY) {}
 
-  // The query's shares sum to `total`, where a score of 2^best has a share of 1.
-  __device__ float Factor(float best, float total) const {
-    return __fdividef(1, total + Exp2(sink_ * kLog2E - best));
+  // What normalizes the query's output.
+  __device__ float Factor(const OnlineSoftmax<>& softmax) const {
+    return __fdividef(1, softmax.SumWithSink(sink_));
   }
 
   // For this dimension and the next, as in Write.

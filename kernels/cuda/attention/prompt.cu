@@ -56,38 +56,31 @@ __global__ void __launch_bounds__(kPrepareWarps* kLanes)
   }
 }
 
-// The running softmax of a lane's two queries.
-struct Softmax {
-  float best[2] = {-INFINITY, -INFINITY};
-  float total[2] = {};  // Of this lane's keys.
-
-  // Turns a page's scores into shares, and rescales what the earlier pages gave.
-  template <int kOwnSlices, int kEights>
-  __device__ void Add(float (&scores)[kPageKeys / 8][4], float scale,
-                      float (&outputs)[kOwnSlices][1][kEights][4]) {
+// One step of the online softmax of a lane's two queries: replaces a page's scores with probabilities, and
+// rescales what the earlier pages gave. The lane sums its own keys' probabilities.
+template <int kOwnSlices, int kN8Tiles>
+__device__ void AddScores(OnlineSoftmax<true> (&softmaxes)[2], float (&scores)[kPageKeys / 8][4], float scale,
+                          float (&outputs)[kOwnSlices][1][kN8Tiles][4]) {
 #pragma unroll
-    for (int side = 0; side < 2; ++side) {
-      float page_best = best[side];
+  for (int side = 0; side < 2; ++side) {
+    OnlineSoftmax<true>& softmax = softmaxes[side];
+    float lane_max = softmax.max_score;
 #pragma unroll
-      for (const auto& eight : scores)
-        page_best = fmaxf(page_best, fmaxf(eight[2 * side], eight[2 * side + 1]));
-      page_best = LaneMax<4>(page_best);
-      const float base = page_best == -INFINITY ? 0 : page_best;
-      const float decay = Exp2((best[side] - base) * scale);
-      best[side] = page_best;
-      total[side] *= decay;
+    for (const auto& tile : scores) lane_max = fmaxf(lane_max, fmaxf(tile[2 * side], tile[2 * side + 1]));
+    const float rescale = softmax.RaiseMax(LaneMax<4>(lane_max), scale);
+    const float base = softmax.Base();
+    softmax.sum *= rescale;
 #pragma unroll
-      for (int i = 0; i < 2 * kEights * kOwnSlices; ++i)
-        outputs[i / 2 / kEights][0][i / 2 % kEights][2 * side + i % 2] *= decay;
+    for (int i = 0; i < 2 * kN8Tiles * kOwnSlices; ++i)
+      outputs[i / 2 / kN8Tiles][0][i / 2 % kN8Tiles][2 * side + i % 2] *= rescale;
 #pragma unroll
-      for (int i = 0; i < kPageKeys / 4; ++i) {
-        float& score = scores[i / 2][2 * side + i % 2];
-        score = Exp2(fmaf(score, scale, -base * scale));
-        total[side] += score;
-      }
+    for (int i = 0; i < kPageKeys / 4; ++i) {
+      float& score = scores[i / 2][2 * side + i % 2];
+      score = Exp2(fmaf(score, scale, -base * scale));  // One instruction less than Probability.
+      softmax.sum += score;
     }
   }
-};
+}
 
 template <int kDim, bool kNarrow, typename Cores>
 __global__ void __launch_bounds__(kThreads<kDim>, 1)
@@ -179,7 +172,7 @@ __global__ void __launch_bounds__(kThreads<kDim>, 1)
   };
 
   const float scale = ScoreScale(shape);
-  Softmax softmax;
+  OnlineSoftmax<true> softmaxes[2];
   float outputs[kOwnSlices][1][kSliceDim / 8][4] = {};
   for (int page = first_page; page < end_page; ++page) {
     float scores[1][kPageKeys / 8][4] = {};
@@ -209,20 +202,21 @@ __global__ void __launch_bounds__(kThreads<kDim>, 1)
         if (key > position || key < shape.FirstVisible(position)) scores[0][i / 4][i % 4] = -INFINITY;
       }
     }
-    softmax.Add(scores[0], scale, outputs);
-    uint32_t shares[kPageKeys / 16][1][4];
+    AddScores(softmaxes, scores[0], scale, outputs);
+    uint32_t probabilities[kPageKeys / 16][1][4];
 #pragma unroll
     for (int i = 0; i < kPageKeys / 4; ++i)
-      shares[i / 4][0][i % 4] = PackHalves(scores[0][i / 2][i % 2 * 2], scores[0][i / 2][i % 2 * 2 + 1]);
+      probabilities[i / 4][0][i % 4] =
+          PackHalves(scores[0][i / 2][i % 2 * 2], scores[0][i / 2][i % 2 * 2 + 1]);
 
 #pragma unroll
     for (auto& sums : outputs) {
       if (team == 1) pass_slice();
       open_slice(true);
-      Cores::Begin(sums, shares);
+      Cores::Begin(sums, probabilities);
 #pragma unroll
       for (int step = 0; step < kPageKeys / 16; ++step)
-        Cores::template Multiply<true>(sums, shares[step], stage_of(ring), step);
+        Cores::template Multiply<true>(sums, probabilities[step], stage_of(ring), step);
       Cores::End();
       close_slice(sums);
       if (kTeams<kDim> > 1 && team == 0) pass_slice();
@@ -231,11 +225,11 @@ __global__ void __launch_bounds__(kThreads<kDim>, 1)
 
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
-    const float total = LaneSum<4>(softmax.total[side]);
+    const float total = LaneSum<4>(softmaxes[side].sum);
     const int query = first_query + PairRow(lane, side);
     if (query >= tile.queries) continue;
     const AttendedWriter writer(args, tile.Row(query), tile.Head(query, kv_head));
-    const float factor = writer.Factor(softmax.best[side] * scale, total);
+    const float factor = writer.Factor({softmaxes[side].max_score * scale, total});
 #pragma unroll
     for (int i = 0; i < kOwnSlices * kSliceDim / 8; ++i) {
       const int own = i / (kSliceDim / 8);

@@ -9,7 +9,7 @@
 #include "kernels/compressed_attention/rounding.h"
 #include "kernels/cuda/common/mma.cuh"
 #include "kernels/cuda/compressed_attention/rows.cuh"
-#include "kernels/cuda/experts/products.cuh"
+#include "kernels/cuda/softmax/online_softmax.cuh"
 
 namespace iskra::cuda {
 namespace {
@@ -24,15 +24,15 @@ static_assert(kTaskWarps * 4 * KeyLayout::kRun == kMaxCompressedDim && 2 * kHead
 // What a row attends to: its window, and then its entries.
 struct RowKeys {
   RowOrigin origin;
-  bool drops;
+  bool selects;
   int window;
   int count;
 
   __device__ RowKeys(const CompressedArgs& args, int row)
       : origin(args.origins[row]),
-        drops(args.shape.Selects(origin.position)),
+        selects(args.shape.Selects(origin.position)),
         window(min(origin.position + 1, args.shape.window)),
-        count(window + (drops ? args.shape.index_top_k : args.shape.entries().Finished(origin.position))) {}
+        count(window + (selects ? args.shape.index_top_k : args.shape.entries().Finished(origin.position))) {}
 
   __device__ int split_keys() const {
     return max(RoundUp(CeilDiv(count, kMaxCompressedSplits), kTileKeys), kLeastSplitKeys);
@@ -43,8 +43,8 @@ struct RowKeys {
     const int entry = min(key, count - 1) - window;
     if (entry < 0)
       return args.cache.keys + WindowPlace(args, origin, origin.position + 1 + entry) * args.layout.bytes();
-    const int64_t place = drops ? __ldcg(args.chosen + int64_t{row} * args.shape.index_top_k + entry)
-                                : EntryPlace(args, origin, args.shape.entries().LastToken(entry));
+    const int64_t place = selects ? __ldcg(args.chosen + int64_t{row} * args.shape.index_top_k + entry)
+                                  : EntryPlace(args, origin, args.shape.entries().LastToken(entry));
     return args.cache.entries + place * args.layout.bytes();
   }
 };
@@ -52,7 +52,7 @@ struct RowKeys {
 // The rows are padded against bank conflicts.
 struct Exchange {
   float2 products[kTaskWarps][kHeads][kHeadThreads + 4];  // Each warp's part of the scores.
-  uint32_t shares[kHeads][kHeadThreads + 4];              // Pairs in FP16.
+  uint32_t probabilities[kHeads][kHeadThreads + 4];       // Pairs in FP16.
   float factors[kHeads];                                  // For the outputs.
   float squares[kTaskWarps][kHeads];
   const uint8_t* keys[kTaskThreads];  // The addresses of as many tiles as they fill.
@@ -68,7 +68,7 @@ __device__ inline uint32_t Transposed(uint32_t pair) {
   return pair;
 }
 
-// Normalized and turned, as the A operands of four products. Heads past the last repeat it.
+// After RMSNorm and RoPE, as the A operands of four products. Heads past the last repeat it.
 __device__ void LoadQueries(const CompressedArgs& args, int row, int first_head, Exchange& exchange,
                             uint32_t (&queries)[kPairs / 2][4]) {
   const CompressedShape& shape = args.shape;
@@ -81,7 +81,7 @@ __device__ void LoadQueries(const CompressedArgs& args, int row, int first_head,
     const float* from = args.queries + int64_t{row} * shape.queries() + head * shape.head_dim + dim;
     quads[i % 2][i / 2] = dim + i / 2 * 4 < shape.head_dim ? LoadAs<float4>(from + i / 2 * 4) : float4{};
   }
-  const Turns<kPairs> turns(args, row, dim, shape.head_dim);
+  const CosSin<kPairs> cos_sin(args, row, dim, shape.head_dim);
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
     float squares = 0;
@@ -99,13 +99,13 @@ __device__ void LoadQueries(const CompressedArgs& args, int row, int first_head,
     const float factor = rsqrtf(__fdividef(squares, static_cast<float>(shape.head_dim)) + shape.norm_epsilon);
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
-      const float2 turned = Turned(PairOf(quads[side], i), turns.of[i]);
-      queries[i / 2][i % 2 * 2 + side] = PackHalves(turned.x * factor, turned.y * factor);
+      const float2 rotated = Rotated(PairOf(quads[side], i), cos_sin.of[i]);
+      queries[i / 2][i % 2 * 2 + side] = PackHalves(rotated.x * factor, rotated.y * factor);
     }
   }
 }
 
-// pairs[j] is the lane's share of key 8j + lane / 4, in FP16.
+// pairs[j] is the lane's part of key 8j + lane / 4, in FP16.
 struct KeyTile {
   uint32_t pairs[kTileKeys / 8][kPairs];
 
@@ -158,32 +158,26 @@ __device__ void MultiplyKeys(const uint32_t (&queries)[kPairs / 2][4], const Key
   }
 }
 
-// A head's running softmax, in powers of two. Each of its threads has the total of its own keys.
-struct Softmax {
-  float highest = -INFINITY;
-  float total = 0;
-
-  // Only the first `keys` of the tile are real.
-  __device__ void Add(float unit, int keys, Exchange& exchange) {
-    const int head = threadIdx.x / kHeadThreads;
-    const int pair = threadIdx.x % kHeadThreads;
-    float2 scores{};
+// One step of a head's online softmax. Each of the head's threads sums its own keys' probabilities. Only the
+// first `keys` of the tile are real.
+__device__ void AddScores(OnlineSoftmax<>& softmax, float scale, int keys, Exchange& exchange) {
+  const int head = threadIdx.x / kHeadThreads;
+  const int pair = threadIdx.x % kHeadThreads;
+  float2 scores{};
 #pragma unroll
-    for (const auto& of_warp : exchange.products) {
-      const float2 part = of_warp[head][pair];
-      scores = {scores.x + part.x, scores.y + part.y};
-    }
-    scores = {2 * pair < keys ? scores.x * unit : -INFINITY,
-              2 * pair + 1 < keys ? scores.y * unit : -INFINITY};
-    const float before = highest;
-    highest = fmaxf(highest, LaneMax<kHeadThreads>(fmaxf(scores.x, scores.y)));
-    const float kept = Exp2(before - highest);
-    const float2 shares{Exp2(scores.x - highest), Exp2(scores.y - highest)};
-    total = fmaf(total, kept, shares.x + shares.y);
-    exchange.shares[head][pair] = PackHalves(shares.x, shares.y);
-    if (pair == 0) exchange.factors[head] = kept;
+  for (const auto& of_warp : exchange.products) {
+    const float2 part = of_warp[head][pair];
+    scores = {scores.x + part.x, scores.y + part.y};
   }
-};
+  scores = {2 * pair < keys ? scores.x * scale : -INFINITY,
+            2 * pair + 1 < keys ? scores.y * scale : -INFINITY};
+  const float rescale =
+      softmax.RaiseMax(fmaxf(softmax.max_score, LaneMax<kHeadThreads>(fmaxf(scores.x, scores.y))));
+  const float2 probabilities{softmax.Probability(scores.x), softmax.Probability(scores.y)};
+  softmax.Add(rescale, probabilities.x + probabilities.y);
+  exchange.probabilities[head][pair] = PackHalves(probabilities.x, probabilities.y);
+  if (pair == 0) exchange.factors[head] = rescale;
+}
 
 // outputs[i] has the lane's pair i, of head lane / 4 and then of that + 8.
 __device__ void ScaleOutputs(const Exchange& exchange, float (&outputs)[kPairs][4]) {
@@ -196,20 +190,21 @@ __device__ void AddValues(const KeyTile& tile, const Exchange& exchange, float (
   const int lane = LaneIndex();
 #pragma unroll
   for (int step = 0; step < kTileKeys / 16; ++step) {
-    uint32_t shares[4];
+    uint32_t probabilities[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i)
-      shares[i] = exchange.shares[lane / 4 + i % 2 * 8][8 * step + i / 2 * 4 + lane % 4];
+      probabilities[i] = exchange.probabilities[lane / 4 + i % 2 * 8][8 * step + i / 2 * 4 + lane % 4];
 #pragma unroll
     for (int i = 0; i < kPairs; ++i)
-      Mma(outputs[i], shares, Transposed(tile.pairs[2 * step][i]), Transposed(tile.pairs[2 * step + 1][i]));
+      Mma(outputs[i], probabilities, Transposed(tile.pairs[2 * step][i]),
+          Transposed(tile.pairs[2 * step + 1][i]));
   }
 }
 
 // Four dimensions of a head's output, with the row's RoPE undone.
-__device__ inline uint2 PackOutputs(float4 values, const float2* turns) {
-  const float2 low = Turned({values.x, values.y}, {turns[0].x, -turns[0].y});
-  const float2 high = Turned({values.z, values.w}, {turns[1].x, -turns[1].y});
+__device__ inline uint2 PackOutputs(float4 values, const float2* cos_sin) {
+  const float2 low = Rotated({values.x, values.y}, {cos_sin[0].x, -cos_sin[0].y});
+  const float2 high = Rotated({values.z, values.w}, {cos_sin[1].x, -cos_sin[1].y});
   return {PackHalves(low.x, low.y), PackHalves(high.x, high.y)};
 }
 
@@ -257,16 +252,16 @@ __device__ void Attend(const CompressedArgs& args, const CompressedAttention& at
     for (int at = 0; kSplit && at < args.layout.bytes() + 128; at += 128)
       PrefetchToL2(address + min(at, args.layout.bytes() - 1));
   };
-  if (keys.drops && end > keys.window) WaitForEarlierKernels();
+  if (keys.selects && end > keys.window) WaitForEarlierKernels();
   find_keys(first);
   WaitForEarlierKernels();
   LetNextKernelStart();
 
   uint32_t queries[kPairs / 2][4];
   LoadQueries(args, row, first_head, exchange, queries);
-  const float unit = kLog2E * rsqrtf(static_cast<float>(shape.head_dim));
+  const float scale = kLog2E * rsqrtf(static_cast<float>(shape.head_dim));
   float outputs[kPairs][4] = {};
-  Softmax softmax;
+  OnlineSoftmax<> softmax;
 #pragma unroll 1
   for (int at = first; at < end; at += kTileKeys) {
     const int listed = (at - first) % kTaskThreads;
@@ -277,33 +272,32 @@ __device__ void Attend(const CompressedArgs& args, const CompressedAttention& at
     const KeyTile tile(args.layout, exchange.keys + listed);
     MultiplyKeys(queries, tile, exchange);
     __syncthreads();
-    softmax.Add(unit, end - at, exchange);
+    AddScores(softmax, scale, end - at, exchange);
     __syncthreads();
     ScaleOutputs(exchange, outputs);
     AddValues(tile, exchange, outputs);
   }
 
-  const float total = LaneSum<kHeadThreads>(softmax.total);
+  softmax.sum = LaneSum<kHeadThreads>(softmax.sum);
   const int own = threadIdx.x / kHeadThreads;
   const bool leads = threadIdx.x % kHeadThreads == 0 && first_head + own < shape.heads;
   if constexpr (kSplit) {
     if (leads)
-      attention.partial_weights[PartialAt(shape, row, split, first_head + own)] = {softmax.highest, total};
+      attention.partial_weights[PartialAt(shape, row, split, first_head + own)] = {softmax.max_score,
+                                                                                   softmax.sum};
     ForEachQuad(shape, first_head, outputs, [&](int head, int dim, float4 values) {
       *reinterpret_cast<float4*>(attention.partial_outputs +
                                  PartialAt(shape, row, split, head) * args.layout.padded + dim) = values;
     });
   } else {
-    const Turns<kPairs> turns(args, row, FirstDimension(), shape.head_dim);
+    const CosSin<kPairs> cos_sin(args, row, FirstDimension(), shape.head_dim);
     __syncthreads();
-    if (leads)
-      exchange.factors[own] =
-          1 / (total + Exp2(__ldg(attention.sinks + first_head + own) * kLog2E - softmax.highest));
+    if (leads) exchange.factors[own] = 1 / softmax.SumWithSink(__ldg(attention.sinks + first_head + own));
     __syncthreads();
     ScaleOutputs(exchange, outputs);
     ForEachQuad(shape, first_head, outputs, [&](int head, int dim, float4 values) {
       OutputAt(shape, attention, row, head, dim) =
-          PackOutputs(values, turns.of + (dim - FirstDimension()) / 2);
+          PackOutputs(values, cos_sin.of + (dim - FirstDimension()) / 2);
     });
   }
 }
@@ -339,31 +333,28 @@ __global__ void __maxnreg__(kTaskRegisters)
     const RowKeys keys(args, row);
     const int splits = CeilDiv(keys.count, keys.split_keys());
     const float sink = __ldg(attention.sinks + head) * kLog2E;
-    const Turns<2> turns(args, row, dim, shape.head_dim);
+    const CosSin<2> cos_sin(args, row, dim, shape.head_dim);
     uint2& output = OutputAt(shape, attention, row, head, dim);
     WaitForEarlierKernels();
 
-    float2 weights[kMaxCompressedSplits];
+    float2 states[kMaxCompressedSplits];
     float4 outputs[kMaxCompressedSplits];
-    float highest = sink;
 #pragma unroll
     for (int i = 0; i < kMaxCompressedSplits; ++i) {
       const int64_t at = PartialAt(shape, row, i, head);
-      weights[i] = i < splits ? __ldcg(attention.partial_weights + at) : float2{-INFINITY, 0};
+      states[i] = i < splits ? __ldcg(attention.partial_weights + at) : float2{-INFINITY, 0};
       outputs[i] =
           i < splits ? LoadAs<float4>(attention.partial_outputs + at * args.layout.padded + dim) : float4{};
     }
+    SplitMerger<float4> merged;
+    merged.max_score = sink;
 #pragma unroll
-    for (const float2 weight : weights) highest = fmaxf(highest, weight.x);
-    float total = Exp2(sink - highest);
-    float4 sum{};
+    for (const float2 state : states) merged.max_score = fmaxf(merged.max_score, state.x);
+    merged.sum = merged.Probability(sink);
 #pragma unroll
-    for (int i = 0; i < kMaxCompressedSplits; ++i) {
-      const float share = Exp2(weights[i].x - highest);
-      total = fmaf(share, weights[i].y, total);
-      sum = PlusTimes(sum, share, outputs[i]);
-    }
-    output = PackOutputs(PlusTimes(float4{}, __fdividef(1, total), sum), turns.of);
+    for (int i = 0; i < kMaxCompressedSplits; ++i)
+      merged.AddSplit(merged.Probability(states[i].x), states[i].y, outputs[i]);
+    output = PackOutputs(PlusTimes(float4{}, __fdividef(1, merged.sum), merged.output), cos_sin.of);
   });
 }
 

@@ -8,6 +8,7 @@
 #include "kernels/cuda/compressed_attention/rows.cuh"
 #include "kernels/cuda/hadamard.cuh"
 #include "kernels/cuda/normalize.cuh"
+#include "kernels/cuda/softmax/online_softmax.cuh"
 
 namespace iskra::cuda {
 namespace {
@@ -41,11 +42,11 @@ class Finisher {
   __device__ Finisher(const Row& row, const float* norm, int size, int position)
       : size_(size),
         epsilon_(row.args.shape.norm_epsilon),
-        pair_(TurningPair(row.args, OwnDimension(), size)) {
+        pair_(RotaryPair(row.args, OwnDimension(), size)) {
     if (OwnDimension() < size) weights_ = __ldg(reinterpret_cast<const float2*>(norm) + threadIdx.x);
-    if (!IsTurning(row.args, pair_)) return;
-    sincosf(static_cast<float>(position) * __ldg(row.compress.frequencies + pair_), &turn_.y, &turn_.x);
-    turn_ = {turn_.x * row.compress.magnitude, turn_.y * row.compress.magnitude};
+    if (!IsRotary(row.args, pair_)) return;
+    sincosf(static_cast<float>(position) * __ldg(row.compress.frequencies + pair_), &cos_sin_.y, &cos_sin_.x);
+    cos_sin_ = {cos_sin_.x * row.compress.magnitude, cos_sin_.y * row.compress.magnitude};
   }
 
   // The threads past the end get zeros, whatever they bring.
@@ -53,11 +54,11 @@ class Finisher {
     static_assert(kTaskThreads == kRowThreads);
     if (OwnDimension() >= size_) pair = {};
     const float factor = BlockInverseRms(pair.x * pair.x + pair.y * pair.y, size_, epsilon_);
-    return Turned({pair.x * factor * weights_.x, pair.y * factor * weights_.y}, turn_);
+    return Rotated({pair.x * factor * weights_.x, pair.y * factor * weights_.y}, cos_sin_);
   }
 
-  __device__ void SaveTurn(const Row& row) const {
-    if (IsTurning(row.args, pair_)) row.args.cos_sin[row.number * row.args.rotary_pairs + pair_] = turn_;
+  __device__ void SaveCosSin(const Row& row) const {
+    if (IsRotary(row.args, pair_)) row.args.cos_sin[row.number * row.args.rotary_pairs + pair_] = cos_sin_;
   }
 
  private:
@@ -65,7 +66,7 @@ class Finisher {
   float epsilon_;
   int pair_;
   float2 weights_{};
-  float2 turn_{1, 0};
+  float2 cos_sin_{1, 0};
 };
 
 // The scale of a group that kWidth lanes hold.
@@ -79,10 +80,10 @@ __device__ void CacheKey(const CompressedArgs& args, float2 pair, uint8_t* key) 
   constexpr GroupRounding kRounding = kKeyRounding;
   constexpr float kCodeUnit = 256;                     // Coding reads a code as this much less than it is.
   constexpr float kLargest = kRounding.largest * 128;  // So that the scale fits FP16.
-  const auto cut = [](float value) { return fminf(fmaxf(value, -kLargest), kLargest); };
+  const auto clamp = [](float value) { return fminf(fmaxf(value, -kLargest), kLargest); };
   const int dim = OwnDimension();
   const bool rounded = args.shape.rounded && dim < args.shape.head_dim - 2 * args.rotary_pairs;
-  pair = {cut(pair.x), cut(pair.y)};
+  pair = {clamp(pair.x), clamp(pair.y)};
   const float scale = GroupScale<kRounding.group / 2>(kRounding, rounded ? pair : float2{});
   if (rounded) pair = {kRounding.Round(pair.x, scale), kRounding.Round(pair.y, scale)};
 
@@ -114,18 +115,17 @@ __device__ void CacheIndexEntry(const CompressedShape& shape, float2 pair, uint1
 
 // A softmax-weighted mean that is given its terms one by one.
 struct Pool {
-  float highest = -INFINITY;
-  float total = 0;
-  float sum = 0;
+  OnlineSoftmax<> softmax;
+  float weighted = 0;
 
   __device__ void Add(float gate, float value) {
-    const float before = highest;
-    highest = fmaxf(highest, gate);
-    const float kept = Exp2((before - highest) * kLog2E);
-    const float share = Exp2((gate - highest) * kLog2E);
-    total = fmaf(total, kept, share);
-    sum = fmaf(sum, kept, share * value);
+    const float rescale = softmax.RaiseMax(fmaxf(softmax.max_score, gate), kLog2E);
+    const float probability = softmax.Probability(gate, kLog2E);
+    softmax.Add(rescale, probability);
+    weighted = fmaf(weighted, rescale, probability * value);
   }
+
+  __device__ float Mean() const { return weighted / softmax.sum; }
 };
 
 // Waits for the entry that the row finishes. Its compressor's inputs start at `inputs_at` among a token's.
@@ -168,7 +168,7 @@ __device__ float2 MakeEntry(const Row& row, const CompressorShape& shape, const 
       pools[1].Add(gates[i].y + biases[i].y, values[i].y);
     }
   }
-  return finisher.Apply({pools[0].sum / pools[0].total, pools[1].sum / pools[1].total});
+  return finisher.Apply({pools[0].Mean(), pools[1].Mean()});
 }
 
 __device__ void FinishEntry(const Row& row, bool of_index) {
@@ -199,7 +199,7 @@ __device__ void FinishKey(const Row& row) {
   WaitForEarlierKernels();
   const float2 pair = LoadAs<float2>(row.Projection(position) + args.shape.key_at() +
                                      min(OwnDimension(), args.shape.head_dim - 2));
-  finisher.SaveTurn(row);
+  finisher.SaveCosSin(row);
   CacheKey(args, finisher.Apply(pair), args.cache.keys + place * args.layout.bytes());
 }
 

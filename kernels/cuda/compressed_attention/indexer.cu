@@ -6,6 +6,8 @@
 #include "kernels/cuda/common/mma.cuh"
 #include "kernels/cuda/compressed_attention/rows.cuh"
 #include "kernels/cuda/matmul/routing.cuh"
+#include "kernels/cuda/select/block_scan.cuh"
+#include "kernels/cuda/select/radix_select.cuh"
 
 namespace iskra::cuda {
 namespace {
@@ -17,7 +19,7 @@ constexpr int kBlockEntries = kTaskWarps * kWarpEntries;
 static_assert(kMaxIndexHeads * kRuns == kTaskThreads && kIndexDimStep == kIndexRounding.group);
 
 // The rows that one launch takes.
-struct Turn {
+struct RowChunk {
   int first_row;
   int rows;
 };
@@ -69,11 +71,11 @@ __device__ void PrepareQueries(const CompressedArgs& args, int row, IndexQueries
   float4 quads[kIndexDimStep / 4];
 #pragma unroll
   for (int i = 0; i < kIndexDimStep / 4; ++i) quads[i] = real ? LoadAs<float4>(from + 4 * i) : float4{};
-  const Turns<kIndexDimStep / 2> turns(args, row, first, shape.index_dim);
+  const CosSin<kIndexDimStep / 2> cos_sin(args, row, first, shape.index_dim);
   float values[kIndexDimStep];
 #pragma unroll
   for (int i = 0; i < kIndexDimStep / 2; ++i) {
-    const float2 pair = Turned(PairOf(quads, i), turns.of[i]);
+    const float2 pair = Rotated(PairOf(quads, i), cos_sin.of[i]);
     values[2 * i] = pair.x, values[2 * i + 1] = pair.y;
   }
   if (shape.rounded) RoundQuery(shape.index_dim, values);
@@ -86,7 +88,7 @@ __device__ void PrepareQueries(const CompressedArgs& args, int row, IndexQueries
   __syncthreads();
 }
 
-// A warp's entries are the rows of a product, and the heads its columns. A lane has eight neighbouring
+// A warp's entries are the rows of a product, and the heads its columns. A lane has batch neighbouring
 // dimensions from each run of both, as a product may take its dimensions in any order. Lane i brings the
 // place of entry `first` + i.
 __device__ void ScoreEntries(const CompressedArgs& args, const IndexQueries& queries, int place, int first,
@@ -131,19 +133,20 @@ __device__ void ScoreEntries(const CompressedArgs& args, const IndexQueries& que
   }
 }
 
-// A task is one of `shares` shares of a row's entries.
-__global__ void __maxnreg__(kTaskRegisters) ScoreEntriesKernel(const __grid_constant__ CompressedArgs args,
-                                                               IndexScores scores, Turn turn, int shares) {
+// A task is one of `splits` parts of a row's entries.
+__global__ void __maxnreg__(kTaskRegisters)
+    ScoreEntriesKernel(const __grid_constant__ CompressedArgs args, IndexScores scores, RowChunk chunk,
+                       int splits) {
   __shared__ IndexQueries queries;
   LetNextKernelStart();
   FetchArguments(args);
-  ForEachTask(turn.rows * shares, [&](int task) {
-    const int row = turn.first_row + task % turn.rows;
+  ForEachTask(chunk.rows * splits, [&](int task) {
+    const int row = chunk.first_row + task % chunk.rows;
     const RowOrigin origin = args.origins[row];
     const int entries = args.shape.entries().Finished(origin.position);
-    const int first = task / turn.rows * kBlockEntries;
+    const int first = task / chunk.rows * kBlockEntries;
     if (!args.shape.Selects(origin.position) || first >= entries) return;
-    // A warp asks for its entries one turn before it scores them.
+    // A warp asks for its entries one step before it scores them.
     const auto fetch = [&](int at) {
       const int place =
           EntryPlace(args, origin, args.shape.index().LastToken(min(at + LaneIndex(), entries - 1)));
@@ -156,11 +159,11 @@ __global__ void __maxnreg__(kTaskRegisters) ScoreEntriesKernel(const __grid_cons
     int next_place = fetch(at);
     WaitForEarlierKernels();
     PrepareQueries(args, row, queries);
-    uint32_t* keys = scores.keys + int64_t{task % turn.rows} * scores.stride;
+    uint32_t* keys = scores.keys + int64_t{task % chunk.rows} * scores.stride;
 #pragma unroll 1
-    for (; at < entries; at += shares * kBlockEntries) {
+    for (; at < entries; at += splits * kBlockEntries) {
       const int place = next_place;
-      if (at + shares * kBlockEntries < entries) next_place = fetch(at + shares * kBlockEntries);
+      if (at + splits * kBlockEntries < entries) next_place = fetch(at + splits * kBlockEntries);
       ScoreEntries(args, queries, place, at, entries, keys);
     }
   });
@@ -169,23 +172,7 @@ __global__ void __maxnreg__(kTaskRegisters) ScoreEntriesKernel(const __grid_cons
 constexpr int kSelectThreads = 512;
 constexpr int kSelectRegisters = kTaskRegisters * kTaskThreads / kSelectThreads;
 
-// The sum over the block's earlier threads.
-__device__ int SumBefore(int own) {
-  __shared__ int warp_totals[kSelectThreads / kLanes];
-  const int lane = LaneIndex();
-  int sum = own;
-#pragma unroll
-  for (int step = 1; step < kLanes; step *= 2) {
-    const int lower = __shfl_up_sync(kWholeWarp, sum, step);
-    if (lane >= step) sum += lower;
-  }
-  __syncthreads();
-  if (lane == kLanes - 1) warp_totals[threadIdx.x / kLanes] = sum;
-  __syncthreads();
-  return sum - own + __reduce_add_sync(kWholeWarp, lane < threadIdx.x / kLanes ? warp_totals[lane] : 0);
-}
-
-// A thread's run of a row's keys. It holds the first eight, which are all of them up to 4,096 entries.
+// A thread's run of a row's keys. It holds the first batch, which are all of them up to 4,096 entries.
 class KeyRun {
  public:
   __device__ KeyRun(const uint32_t* keys, int entries) : keys_(keys) {
@@ -198,24 +185,24 @@ class KeyRun {
   // Calls visit(entry, key) in order.
   template <typename Visit>
   __device__ void ForEach(const Visit& visit) const {
-    Eight eight = held_;
+    KeyBatch batch = held_;
 #pragma unroll 1
     for (int at = first_; at < end_; at += 8) {
-      const Eight next = Load(at + 8);
+      const KeyBatch next = Load(at + 8);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        if (at + i < end_) visit(at + i, eight.keys[i]);
+        if (at + i < end_) visit(at + i, batch.keys[i]);
       }
-      eight = next;
+      batch = next;
     }
   }
 
  private:
-  struct Eight {
+  struct KeyBatch {
     uint32_t keys[8];
   };
 
-  __device__ Eight Load(int at) const {
+  __device__ KeyBatch Load(int at) const {
     if (at >= end_) return {};
     const uint4 low = LoadAs<uint4>(keys_ + at);
     const uint4 high = LoadAs<uint4>(keys_ + at + 4);
@@ -225,71 +212,47 @@ class KeyRun {
   const uint32_t* keys_;
   int first_;
   int end_;
-  Eight held_;
+  KeyBatch held_;
 };
 
-// The least key that is kept, and how many that equal it are.
-struct Cut {
-  uint32_t key;
-  int ties;
-};
+using Select = RadixSelect<int, kSelectThreads>;
 
-// Finds the key 11 bits at a time, from the top.
-__device__ Cut FindCut(const KeyRun& run, int kept) {
-  constexpr uint32_t kDigit = 4 * kSelectThreads - 1;
-  __shared__ __align__(16) int counts[kDigit + 1];  // The greatest digit first.
-  __shared__ Cut found;
-  Cut cut{0, kept};
-  uint32_t known = 0;
-#pragma unroll 1
-  for (int shift = 21; shift > -11; shift -= 11) {
-    const int low_bit = max(shift, 0);
-    reinterpret_cast<int4*>(counts)[threadIdx.x] = {};
-    __syncthreads();
-    run.ForEach([&](int /*entry*/, uint32_t key) {
-      if ((key & known) == cut.key) atomicAdd(&counts[~key >> low_bit & kDigit], 1);
-    });
-    __syncthreads();
-    const int4 four = reinterpret_cast<int4*>(counts)[threadIdx.x];
-    const int own[4] = {four.x, four.y, four.z, four.w};
-    int left = cut.ties - SumBefore(four.x + four.y + four.z + four.w);
-#pragma unroll
-    for (int i = 0; i < 4; left -= own[i++]) {
-      if (left > 0 && left <= own[i]) found = {cut.key | (kDigit - 4 * threadIdx.x - i) << low_bit, left};
-    }
-    __syncthreads();
-    cut = found;
-    known |= kDigit << low_bit;
-  }
-  return cut;
+// The least key among the top-k, and how many of those equal it.
+__device__ Select::Cutoff FindCutoff(const KeyRun& run, int top_k) {
+  __shared__ Select select;
+  return select.Find(
+      top_k, run, [](int /*entry*/, uint32_t key) { return key; },
+      [](int /*entry*/, uint32_t /*key*/) { return 1; },
+      [](int own) { return BlockExclusiveSum<kSelectThreads, 1>({own})[0]; });
 }
 
 // A block takes a row, and lists its entries in their own order.
 __global__ void __maxnreg__(kSelectRegisters)
-    SelectEntriesKernel(const __grid_constant__ CompressedArgs args, IndexScores scores, Turn turn) {
+    SelectEntriesKernel(const __grid_constant__ CompressedArgs args, IndexScores scores, RowChunk chunk) {
   LetNextKernelStart();
-  if (IsSpareBlock(turn.rows)) return;
+  if (IsSpareBlock(chunk.rows)) return;
   const CompressedShape& shape = args.shape;
-  const int row = turn.first_row + blockIdx.x;
+  const int row = chunk.first_row + blockIdx.x;
   const RowOrigin origin = args.origins[row];
   FetchArguments(args);
   WaitForEarlierKernels();
   if (!shape.Selects(origin.position)) return;
   const KeyRun run(scores.keys + int64_t{blockIdx.x} * scores.stride,
                    shape.entries().Finished(origin.position));
-  const Cut cut = FindCut(run, shape.index_top_k);
+  const Select::Cutoff cutoff = FindCutoff(run, shape.index_top_k);
 
   int greater = 0;
   int equal = 0;
   run.ForEach([&](int /*entry*/, uint32_t key) {
-    greater += key > cut.key ? 1 : 0;
-    equal += key == cut.key ? 1 : 0;
+    greater += key > cutoff.key ? 1 : 0;
+    equal += key == cutoff.key ? 1 : 0;
   });
-  equal = SumBefore(equal);
+  const auto before = BlockExclusiveSum<kSelectThreads, 2>({greater, equal});
+  equal = before[1];
   int32_t* chosen = args.chosen + int64_t{row} * shape.index_top_k;
-  int at = SumBefore(greater) + min(equal, cut.ties);
+  int at = before[0] + min(equal, cutoff.ties);
   run.ForEach([&](int entry, uint32_t key) {
-    if (key > cut.key || (key == cut.key && equal++ < cut.ties)) chosen[at++] = entry;
+    if (key > cutoff.key || (key == cutoff.key && equal++ < cutoff.ties)) chosen[at++] = entry;
   });
   __syncthreads();
   for (int i = threadIdx.x; i < shape.index_top_k; i += kSelectThreads)
@@ -300,11 +263,12 @@ __global__ void __maxnreg__(kSelectRegisters)
 
 void ChooseEntries(const Gpu& gpu, const CompressedArgs& args, const IndexScores& scores) {
   for (int first = 0; first < args.rows; first += scores.rows) {
-    const Turn turn{first, std::min(scores.rows, args.rows - first)};
-    const int shares = std::max((args.rows > kFewRows ? 2 : 1) * gpu.sms / turn.rows, 1);
-    Launch(gpu, ScoreEntriesKernel, TaskGrid(gpu, args.rows, turn.rows * shares), args, scores, turn, shares);
-    Launch(gpu, SelectEntriesKernel, EvenGrid(gpu, args.rows, {turn.rows, kSelectThreads}), args, scores,
-           turn);
+    const RowChunk chunk{first, std::min(scores.rows, args.rows - first)};
+    const int splits = std::max((args.rows > kFewRows ? 2 : 1) * gpu.sms / chunk.rows, 1);
+    Launch(gpu, ScoreEntriesKernel, TaskGrid(gpu, args.rows, chunk.rows * splits), args, scores, chunk,
+           splits);
+    Launch(gpu, SelectEntriesKernel, EvenGrid(gpu, args.rows, {chunk.rows, kSelectThreads}), args, scores,
+           chunk);
   }
 }
 

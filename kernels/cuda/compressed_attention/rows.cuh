@@ -16,25 +16,25 @@ __device__ inline int64_t EntryPlace(const CompressedArgs& args, const RowOrigin
          token % kPageKeys / args.shape.ratio;
 }
 
-// Which of RoPE's pairs the even dimension `dim` of a head of `size` opens, if IsTurning says so.
-__device__ inline int TurningPair(const CompressedArgs& args, int dim, int size) {
+// Which of RoPE's pairs the even dimension `dim` of a head of `size` opens, if IsRotary says so.
+__device__ inline int RotaryPair(const CompressedArgs& args, int dim, int size) {
   return args.rotary_pairs - ((size - dim) >> 1);
 }
 
-__device__ inline bool IsTurning(const CompressedArgs& args, int pair) {
+__device__ inline bool IsRotary(const CompressedArgs& args, int pair) {
   return static_cast<unsigned>(pair) < static_cast<unsigned>(args.rotary_pairs);
 }
 
-// A row's turns for consecutive pairs of a head.
+// A row's RoPE cosines and sines for consecutive pairs of a head.
 template <int kCount>
-struct Turns {
+struct CosSin {
   float2 of[kCount];
 
-  __device__ Turns(const CompressedArgs& args, int row, int dim, int size) {
-    const int first = TurningPair(args, dim, size);
+  __device__ CosSin(const CompressedArgs& args, int row, int dim, int size) {
+    const int first = RotaryPair(args, dim, size);
     const float2* from = args.cos_sin + (row * args.rotary_pairs + first);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) of[i] = IsTurning(args, first + i) ? __ldcg(from + i) : float2{1, 0};
+    for (int i = 0; i < kCount; ++i) of[i] = IsRotary(args, first + i) ? __ldcg(from + i) : float2{1, 0};
   }
 };
 
@@ -43,8 +43,8 @@ __device__ inline float2 PairOf(const float4* quads, int pair) {
   return pair % 2 == 0 ? float2{quad.x, quad.y} : float2{quad.z, quad.w};
 }
 
-__device__ inline float2 Turned(float2 pair, float2 turn) {
-  return {fmaf(pair.x, turn.x, -pair.y * turn.y), fmaf(pair.y, turn.x, pair.x * turn.y)};
+__device__ inline float2 Rotated(float2 pair, float2 cos_sin) {
+  return {fmaf(pair.x, cos_sin.x, -pair.y * cos_sin.y), fmaf(pair.y, cos_sin.x, pair.x * cos_sin.y)};
 }
 
 }  // namespace iskra::cuda

@@ -5,6 +5,7 @@
 #include "kernels/cuda/matmul/routing.cuh"
 #include "kernels/cuda/matmul/split_norm.cuh"
 #include "kernels/cuda/normalize.cuh"
+#include "kernels/cuda/select/block_scan.cuh"
 
 namespace iskra::cuda {
 namespace {
@@ -27,23 +28,10 @@ __global__ void __launch_bounds__(kRowThreads) ChooseKernel(const __grid_constan
 // Given the tokens of experts 2t and 2t + 1 by thread t, finds where each expert's rows start. Block 0 lists
 // the groups.
 __device__ void PlaceExperts(const Routing& routing, const int (&counts)[2], int* first_rows) {
-  __shared__ int2 warp_totals[kWarps];
-  const int lane = LaneIndex();
-  const int warp = WarpIndex();
-  const int2 own{
-      RoundUp(counts[0], 8) + RoundUp(counts[1], 8),
-      blockIdx.x == 0 ? CeilDiv(counts[0], routing.group_rows) + CeilDiv(counts[1], routing.group_rows) : 0};
-  int2 sum = own;
-#pragma unroll
-  for (int step = 1; step < kLanes; step *= 2) {
-    const int2 lower{__shfl_up_sync(kWholeWarp, sum.x, step), __shfl_up_sync(kWholeWarp, sum.y, step)};
-    if (lane >= step) sum = {sum.x + lower.x, sum.y + lower.y};
-  }
-  if (lane == kLanes - 1) warp_totals[warp] = sum;
-  __syncthreads();
-  const int2 earlier = lane < warp ? warp_totals[lane] : int2{};
-  int row = sum.x - own.x + __reduce_add_sync(kWholeWarp, earlier.x);
-  int group = sum.y - own.y + __reduce_add_sync(kWholeWarp, earlier.y);
+  const int rows = RoundUp(counts[0], 8) + RoundUp(counts[1], 8);
+  const int groups =
+      blockIdx.x == 0 ? CeilDiv(counts[0], routing.group_rows) + CeilDiv(counts[1], routing.group_rows) : 0;
+  auto [row, group] = BlockExclusiveSum<kRowThreads, 2>({rows, groups});
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int expert = 2 * threadIdx.x + i;
@@ -61,14 +49,14 @@ template <bool kFew>
 __global__ void __launch_bounds__(kRowThreads)
     SortKernel(const __grid_constant__ Routing routing, Operand normed, const float* factors, Operand sorted,
                int chunks) {
-  __shared__ uint32_t takers[kMaxExperts];  // With few tokens, a bit for each.
+  __shared__ uint32_t expert_tokens[kMaxExperts];  // With few tokens, a bit for each.
   __shared__ int first_rows[kMaxExperts];
   __shared__ ExpertChoice choices[kLanes];
   LetNextKernelStart();
   if (IsSpareBlock(routing.tokens)) return;
   const int token = blockIdx.x;
   const int lane = LaneIndex();
-  takers[2 * threadIdx.x] = takers[2 * threadIdx.x + 1] = 0;
+  expert_tokens[2 * threadIdx.x] = expert_tokens[2 * threadIdx.x + 1] = 0;
   FetchArguments(routing);
   __syncthreads();
   WaitForEarlierKernels();
@@ -85,18 +73,18 @@ __global__ void __launch_bounds__(kRowThreads)
 #pragma unroll 1
     for (int other = WarpIndex(); other < routing.tokens; other += kWarps) {
       choice = TopKExperts(routing, other);
-      if (lane < routing.active) atomicOr(&takers[choice.expert], 1U << other);
+      if (lane < routing.active) atomicOr(&expert_tokens[choice.expert], 1U << other);
       if (other == token) choices[lane] = choice;
     }
     __syncthreads();
     choice = choices[lane];
-    if (lane < routing.active) choice.row = __popc(takers[choice.expert] & ((1U << token) - 1));
+    if (lane < routing.active) choice.row = __popc(expert_tokens[choice.expert] & ((1U << token) - 1));
   } else {
     choice = ReadChoice(routing, token);
   }
 #pragma unroll
   for (int i = 0, expert = 2 * threadIdx.x; i < 2; ++i, ++expert)
-    counts[i] = kFew                       ? __popc(takers[expert])
+    counts[i] = kFew                       ? __popc(expert_tokens[expert])
                 : expert < routing.experts ? __ldcg(routing.counts + expert)
                                            : 0;
   PlaceExperts(routing, counts, first_rows);

@@ -4,6 +4,7 @@
 #include "kernels/cuda/common/warp.cuh"
 #include "kernels/cuda/experts/experts.h"
 #include "kernels/cuda/matmul/routing.cuh"
+#include "kernels/cuda/vector_math.cuh"
 
 namespace iskra::cuda {
 
@@ -45,15 +46,6 @@ __device__ void ForEachProduct(const Routing& routing, const ExpertChoice& choic
 // For the last kernel of a layer, after its wait.
 __device__ inline void ClearCounts(const Routing& routing) {
   for (int i = threadIdx.x; i < routing.experts && blockIdx.x == 0; i += blockDim.x) routing.counts[i] = 0;
-}
-
-__device__ inline float2 PlusTimes(float2 sum, float weight, float2 v) {
-  return {fmaf(weight, v.x, sum.x), fmaf(weight, v.y, sum.y)};
-}
-
-__device__ inline float4 PlusTimes(float4 sum, float weight, float4 v) {
-  return {fmaf(weight, v.x, sum.x), fmaf(weight, v.y, sum.y), fmaf(weight, v.z, sum.z),
-          fmaf(weight, v.w, sum.w)};
 }
 
 }  // namespace iskra::cuda
