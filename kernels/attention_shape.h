@@ -1,5 +1,5 @@
-// What the CPU and CUDA kernels of grouped-query attention (GQA) agree on; engine/layers/attention/spec.h has
-// the mathematics.
+// What the CPU and CUDA kernels of grouped-query attention (GQA; arXiv:2305.13245) agree on;
+// engine/layers/attention/spec.h has the mathematics.
 //
 // A token's projection is [heads | kv_heads | kv_heads] x head_dim floats: queries, keys, values. If `gated`,
 // each query head is followed by head_dim gates. The KV cache has pages of 64 tokens, and keys and values are

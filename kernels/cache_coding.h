@@ -1,4 +1,4 @@
-// The arithmetic of the 8-bit caches. A group of a head's values shares a scale that follows from their
+// KV cache quantization to FP8 and INT8. A group of a head's values shares a scale that follows from their
 // largest magnitude. Keys are grouped in the order of AttentionShape::PairDimension, and values in their own.
 #pragma once
 

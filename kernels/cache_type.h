@@ -1,4 +1,4 @@
-// How keys or values are held in the cache. Attention always reads them as they are held.
+// How keys or values are held in the KV cache. Attention always reads them as they are held.
 #pragma once
 
 #include <cstdint>

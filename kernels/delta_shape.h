@@ -1,14 +1,16 @@
-// What the CPU and CUDA Gated DeltaNet kernels agree on.
+// What the CPU and CUDA kernels of Gated DeltaNet (linear attention; arXiv:2412.06464) agree on.
 //
 // A token's projection is q and k (key_heads each), v and z (value_heads each), all of head_dim floats, and
-// then b and a, one float per value head. [q|k|v] goes through a causal convolution of kDeltaTaps tokens per
-// channel, the last tap on the token itself, and then SiLU. q and k are divided by sqrt(their squares +
-// 1e-6), and q also by sqrt(head_dim). Each value head has an FP32 matrix S, and a token does
+// then b and a, one float per value head. [q|k|v] goes through a causal conv1d of kDeltaTaps tokens per
+// channel, the last tap on the token itself, and then SiLU. q and k are L2-normalized, by sqrt(their squares
+// + 1e-6), and q is also divided by sqrt(head_dim). Each value head has an FP32 recurrent state S, to which a
+// token applies the gated delta rule:
 //
-//   S *= exp(rate * softplus(a + time_bias));  S += k (sigmoid(b) * (v - S'k))';  out = RMSNorm(S'q) *
-//   silu(z)
+//   S *= exp(rate * softplus(a + time_bias));  S += k (sigmoid(b) * (v - S'k))'
+//   out = RMSNorm(S'q) * silu(z)
 //
-// Tokens are taken one at a time in both phases, so chunk boundaries change nothing.
+// In a checkpoint's terms, rate is -exp(A_log) and time_bias is dt_bias. Prefill is recurrent like decode,
+// one token at a time, so chunk boundaries change nothing.
 #pragma once
 
 #include "kernels/layout/host_device.h"

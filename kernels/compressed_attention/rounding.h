@@ -1,6 +1,6 @@
-// The rounding that DeepSeek V4 was trained with, after RoPE. Keys and entries are rounded to E4M3, but for
-// the dimensions that RoPE turns. The indexer's queries and entries go through the orthonormal Walsh-Hadamard
-// transform, and are rounded to E2M1.
+// The fake quantization that DeepSeek V4 was trained with (QAT), after RoPE. Keys and entries are rounded to
+// FP8 (E4M3), but for the dimensions that RoPE rotates. The indexer's queries and entries go through the
+// orthonormal Walsh-Hadamard transform, and are rounded to FP4 (E2M1).
 #pragma once
 
 #include <cmath>

@@ -1,8 +1,9 @@
-// DeepSeek V4's attention, in one layer.
+// DeepSeek V4's attention, in one layer: a sliding window, alone or with compressed sparse attention (CSA,
+// with an indexer) or heavily compressed attention (HCA, without).
 //
 // A token's projection is a low-rank query, a key, the inputs of the layer's compressors, and a weight for
 // each head of the indexer. The low-rank query gets an RMSNorm and is projected again, to the query heads and
-// then the indexer's. Each query head gets an RMSNorm without weights, and the key one with. RoPE turns
+// then the indexer's. Each query head gets an RMSNorm without weights, and the key one with. RoPE rotates
 // adjacent pairs at the end of every head, key and entry.
 //
 // Compressor: its inputs are values and then gates. The last of every `ratio` tokens finishes an entry, in
@@ -15,8 +16,9 @@
 // query . entry), and the `index_top_k` best finished entries are chosen, ties to the earlier. Without an
 // indexer, all finished entries are.
 //
-// The keys in the window and the chosen entries are both keys and values, for every head: out = softmax(q . k
-// / sqrt(head_dim)) k, with a sink as in kernels/attention_shape.h. The token's RoPE is undone on the output.
+// The keys in the window and the chosen entries are both keys and values, for every head (MQA): out =
+// softmax(q . k / sqrt(head_dim)) k, with a sink as in kernels/attention_shape.h. The token's RoPE is undone
+// on the output.
 //
 // Keys and compressor inputs lie on the window pages, so an unfinished entry rolls back and is reused with
 // them. An entry lies on the full page of its last token. Inputs are FP32; keys and entries are read as FP16,

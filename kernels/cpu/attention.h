@@ -9,8 +9,8 @@
 
 namespace iskra::cpu {
 
-// One layer's cache: [page][kv head][keys, values][64 tokens][padded head] in FP16. For an 8-bit cache type
-// it holds what the codes stand for.
+// One layer's paged KV cache: [page][kv head][keys, values][64 tokens][padded head] in FP16. For an 8-bit
+// cache type it holds what the codes stand for.
 struct LayerCache {
   _Float16* data = nullptr;
   AttentionShape shape;
@@ -29,14 +29,14 @@ struct TokenPlace {
   int end = 0;  // Of the positions that it sees.
 };
 
-// Both normalize and rotate a token's heads in place. `cos_sin` has the cosine and sine of each pair. An
+// Both apply QK-norm and RoPE to a token's heads in place. `cos_sin` has the cosine and sine of each pair. An
 // empty norm is skipped.
 void RotateQueries(const AttentionShape& shape, std::span<const float> norm, const float* cos_sin,
                    float* projected);
 void CacheKeysAndValues(const LayerCache& cache, const TokenPlace& place, std::span<const float> key_norm,
                         const float* cos_sin, float* projected);
 
-// Writes the outputs of the query heads that share `kv_head` to their places in the token's `out`. `sinks`
+// Writes the outputs of the GQA group of `kv_head` to their places in the token's `out`. `sinks`
 // may be empty.
 void Attend(const LayerCache& cache, const TokenPlace& place, int kv_head, std::span<const float> sinks,
             const float* projected, float* out);

@@ -1,4 +1,5 @@
-// What the CPU's kernels of kernels/compressed_attention/shape.h share: rows on pages, RoPE and rounding.
+// What the CPU's kernels of kernels/compressed_attention/shape.h have in common: rows on pages, RoPE and
+// rounding.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +32,7 @@ struct TailRope {
   std::span<const float> frequencies;
   float magnitude = 1;
 
-  // Turns the ends of the heads, which lie in a row. A negative position undoes that.
+  // Rotates the ends of the heads, which lie in a row. A negative position undoes that.
   void Turn(int position, int head_dim, std::span<float> heads) const;
 };
 

@@ -40,16 +40,16 @@ class HeadGroup {
     for (const int place : places_) *inputs++ = projected[place];
   }
 
-  // Takes a token into `share`. With a null `out` that is all, and `projected` is not read.
-  void Advance(const float* inputs, float* share, const float* projected, float* out) {
-    Convolve(inputs, share);
+  // Takes a token into `state`. With a null `out` that is all, and `projected` is not read.
+  void Advance(const float* inputs, float* state, const float* projected, float* out) {
+    Convolve(inputs, state);
     const float* gates = inputs + states_.channels();
     for (int member = 0; member < states_.group(); ++member, gates += 2) {
       const int head = members_[member];
       const float decay = std::exp(weights_.rates[head] * Softplus(gates[1] + weights_.time_biases[head]));
       std::copy_n(mixed_.begin() + (2L + member) * dim_, dim_, value_.begin());
       ApplyDeltaRule({mixed_.data(), &mixed_[dim_], decay, Sigmoid(gates[0])}, dim_, states_.padded_dim(),
-                     share + states_.MatrixAt(member), value_.data());
+                     state + states_.MatrixAt(member), value_.data());
       if (out == nullptr) continue;
       RmsNorm(value_.data(), weights_.norm, shape_.norm_epsilon, value_.data());
       for (int i = 0; i < dim_; ++i) {
@@ -91,15 +91,15 @@ void RunDeltaNet(const LayerStates& states, const DeltaWeights& weights, const D
   const StateUse& use = rows.use;
   const int64_t size = states.TentativeAt(0);
   HeadGroup group(states, weights, key_head);
-  float* const to = states.Share(use.to, key_head);
+  float* const to = states.HeadState(use.to, key_head);
   const auto note_done = [&](int done) {
     if (use.snapshot >= 0 && done == use.snapshot_rows)
-      std::copy_n(to, size, states.Share(use.snapshot, key_head));
+      std::copy_n(to, size, states.HeadState(use.snapshot, key_head));
   };
   if (use.from < 0) {
     std::fill_n(to, size, 0.0F);
   } else {
-    const float* from = states.Share(use.from, key_head);
+    const float* from = states.HeadState(use.from, key_head);
     if (from != to) std::copy_n(from, size, to);
     for (int row = 0; row < use.kept; ++row) {
       group.Advance(from + states.TentativeAt(row), to, nullptr, nullptr);

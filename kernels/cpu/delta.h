@@ -10,7 +10,7 @@
 
 namespace iskra::cpu {
 
-// One layer's states: [state][key head][share]. A key head's share is all that it and its value heads
+// One layer's states: [state][key head][floats]. A key head's state is all that it and its value heads
 // remember: the convolution's last inputs, the matrices, and then the inputs of tentative rows.
 struct LayerStates {
   float* data = nullptr;
@@ -26,7 +26,7 @@ struct LayerStates {
   }
   int64_t TentativeAt(int row) const { return MatrixAt(group()) + int64_t{row} * inputs(); }
   int64_t StateFloats() const { return shape.key_heads * TentativeAt(tentative_rows); }
-  float* Share(int state, int key_head) const {
+  float* HeadState(int state, int key_head) const {
     return data + state * StateFloats() + key_head * TentativeAt(tentative_rows);
   }
 };
@@ -48,7 +48,7 @@ struct DeltaRows {
   int64_t out_stride = 0;
 };
 
-// Advances a key head's share, and writes the outputs of its value heads.
+// Advances a key head's state, and writes the outputs of its value heads.
 void RunDeltaNet(const LayerStates& states, const DeltaWeights& weights, const DeltaRows& rows, int key_head);
 
 }  // namespace iskra::cpu

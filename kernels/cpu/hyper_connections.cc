@@ -18,7 +18,7 @@ void DivideBySums(int count, int apart, int step, float epsilon, float* matrix) 
   }
 }
 
-void BalanceMatrix(const HyperConnectionShape& shape, float* matrix) {
+void Sinkhorn(const HyperConnectionShape& shape, float* matrix) {
   const int count = shape.count;
   const std::span all(matrix, static_cast<size_t>(count) * count);
   for (size_t first = 0; first < all.size(); first += count) {
@@ -36,8 +36,8 @@ void BalanceMatrix(const HyperConnectionShape& shape, float* matrix) {
 }  // namespace
 
 void ProjectResiduals(const HyperConnectionShape& shape, std::span<const float> projection,
-                      float norm_epsilon, const float* streams, float* mix) {
-  const std::span all(streams, static_cast<size_t>(shape.count) * shape.hidden);
+                      float norm_epsilon, const float* residuals, float* mix) {
+  const std::span all(residuals, static_cast<size_t>(shape.count) * shape.hidden);
   const float inverse = InverseRms(all, norm_epsilon);
   for (size_t first = 0; first < projection.size(); first += all.size())
     *mix++ =
@@ -52,24 +52,25 @@ void WeighResiduals(const HyperConnectionShape& shape, std::span<const float> sc
     if (part == 0) mix[i] = Sigmoid(mix[i]) + shape.epsilon;
     if (part == 1) mix[i] = 2 * Sigmoid(mix[i]);
   }
-  if (scales.size() > 1) BalanceMatrix(shape, mix + shape.matrix_at());
+  if (scales.size() > 1) Sinkhorn(shape, mix + shape.matrix_at());
 }
 
-void GatherResiduals(const HyperConnectionShape& shape, const float* mix, const float* streams, float* sum) {
+void GatherResiduals(const HyperConnectionShape& shape, const float* mix, const float* residuals,
+                     float* sum) {
   std::fill_n(sum, shape.hidden, 0.0F);
-  for (int stream = 0; stream < shape.count; ++stream) {
-    for (int i = 0; i < shape.hidden; ++i) sum[i] += mix[stream] * streams[stream * shape.hidden + i];
+  for (int residual = 0; residual < shape.count; ++residual) {
+    for (int i = 0; i < shape.hidden; ++i) sum[i] += mix[residual] * residuals[residual * shape.hidden + i];
   }
 }
 
 void ScatterToResiduals(const HyperConnectionShape& shape, const float* mix, const float* result,
-                        float* streams) {
-  const std::vector<float> before(streams, streams + int64_t{shape.count} * shape.hidden);
-  for (int to = 0; to < shape.count; ++to, streams += shape.hidden) {
-    for (int i = 0; i < shape.hidden; ++i) streams[i] = mix[shape.out_at() + to] * result[i];
+                        float* residuals) {
+  const std::vector<float> before(residuals, residuals + int64_t{shape.count} * shape.hidden);
+  for (int to = 0; to < shape.count; ++to, residuals += shape.hidden) {
+    for (int i = 0; i < shape.hidden; ++i) residuals[i] = mix[shape.out_at() + to] * result[i];
     for (int from = 0; from < shape.count; ++from) {
       const float weight = mix[shape.matrix_at() + from * shape.count + to];
-      for (int i = 0; i < shape.hidden; ++i) streams[i] += weight * before[from * shape.hidden + i];
+      for (int i = 0; i < shape.hidden; ++i) residuals[i] += weight * before[from * shape.hidden + i];
     }
   }
 }

@@ -7,16 +7,16 @@
 
 namespace iskra::cpu {
 
-// mix = projection * the streams' norm.
+// mix = projection * the residuals' norm.
 void ProjectResiduals(const HyperConnectionShape& shape, std::span<const float> projection,
-                      float norm_epsilon, const float* streams, float* mix);
+                      float norm_epsilon, const float* residuals, float* mix);
 
-// Turns a projected mix into its weights. There is a scale for each part that it has.
+// Replaces a projected mix with its weights. There is a scale for each part that it has.
 void WeighResiduals(const HyperConnectionShape& shape, std::span<const float> scales,
                     std::span<const float> biases, float* mix);
 
-void GatherResiduals(const HyperConnectionShape& shape, const float* mix, const float* streams, float* sum);
+void GatherResiduals(const HyperConnectionShape& shape, const float* mix, const float* residuals, float* sum);
 void ScatterToResiduals(const HyperConnectionShape& shape, const float* mix, const float* result,
-                        float* streams);
+                        float* residuals);
 
 }  // namespace iskra::cpu

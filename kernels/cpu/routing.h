@@ -1,4 +1,4 @@
-// The CPU twin of the kernel that picks a token's experts.
+// The CPU twin of the MoE's top-k softmax routing.
 #pragma once
 
 #include <algorithm>

@@ -19,30 +19,30 @@ SampleResult SampleOnce(const SampleRow& row, const std::vector<LogitEdit>& edit
 }
 
 // Four standard deviations of 20,000 draws are at most 0.014.
-void ExpectShares(SampleRow row, const std::vector<double>& expected) {
+void ExpectFrequencies(SampleRow row, const std::vector<double>& expected) {
   constexpr int kDraws = 20'000;
-  std::vector<double> shares(expected.size());
+  std::vector<double> frequencies(expected.size());
   for (int i = 0; i < kDraws; ++i) {
     row.noise_key = MixKey(1, i);
-    shares[SampleOnce(row).token] += 1.0 / kDraws;
+    frequencies[SampleOnce(row).token] += 1.0 / kDraws;
   }
-  EXPECT_THAT(shares, Pointwise(DoubleNear(0.014), expected));
-  for (size_t i = 0; i < expected.size(); ++i) EXPECT_EQ(shares[i] == 0, expected[i] == 0);
+  EXPECT_THAT(frequencies, Pointwise(DoubleNear(0.014), expected));
+  for (size_t i = 0; i < expected.size(); ++i) EXPECT_EQ(frequencies[i] == 0, expected[i] == 0);
 }
 
 TEST(SampleTest, FollowsTheSoftmaxAtItsTemperature) {
-  ExpectShares({.temperature = 1}, {0.1, 0.4, 0.2, 0.3});
-  ExpectShares({.temperature = 0.5}, {1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0});
-  ExpectShares({.temperature = 0}, {0, 1, 0, 0});
+  ExpectFrequencies({.temperature = 1}, {0.1, 0.4, 0.2, 0.3});
+  ExpectFrequencies({.temperature = 0.5}, {1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0});
+  ExpectFrequencies({.temperature = 0}, {0, 1, 0, 0});
 }
 
 TEST(SampleTest, CutsComeInOrderAndBeforeTheTemperature) {
-  ExpectShares({.temperature = 1, .top_k = 3}, {0, 4 / 9.0, 2 / 9.0, 3 / 9.0});
-  ExpectShares({.temperature = 1, .top_p = 0.75}, {0, 4 / 9.0, 2 / 9.0, 3 / 9.0});
-  ExpectShares({.temperature = 1, .top_k = 3, .top_p = 0.75}, {0, 4 / 7.0, 0, 3 / 7.0});
-  ExpectShares({.temperature = 0.5, .min_p_distance = Distance(0, std::log(0.6F))},
-               {0, 16 / 25.0, 0, 9 / 25.0});
-  ExpectShares({.temperature = 1, .top_p = 0}, {0, 1, 0, 0});
+  ExpectFrequencies({.temperature = 1, .top_k = 3}, {0, 4 / 9.0, 2 / 9.0, 3 / 9.0});
+  ExpectFrequencies({.temperature = 1, .top_p = 0.75}, {0, 4 / 9.0, 2 / 9.0, 3 / 9.0});
+  ExpectFrequencies({.temperature = 1, .top_k = 3, .top_p = 0.75}, {0, 4 / 7.0, 0, 3 / 7.0});
+  ExpectFrequencies({.temperature = 0.5, .min_p_distance = Distance(0, std::log(0.6F))},
+                    {0, 16 / 25.0, 0, 9 / 25.0});
+  ExpectFrequencies({.temperature = 1, .top_p = 0}, {0, 1, 0, 0});
 }
 
 TEST(SampleTest, PenaltiesLowerLogitsOfEitherSign) {

@@ -85,12 +85,12 @@ void MultiplyRows(const FloatRows& weights, const float* input, int tokens, floa
   }
 }
 
-void AddWeightedRows(const FloatRows& values, const float* shares, float* out) {
+void AddWeightedRows(const FloatRows& values, const float* probabilities, float* out) {
   const auto* data = static_cast<const hwy::float16_t*>(values.data);
   for (int64_t column = 0; column < values.columns; column += hn::Lanes(Tag())) {
     Vector sum = LoadFloats(out + column);
     for (int64_t r = 0; r < values.rows; ++r) {
-      sum = hn::MulAdd(hn::Set(Tag(), shares[r]), LoadFloats(data + r * values.columns + column), sum);
+      sum = hn::MulAdd(hn::Set(Tag(), probabilities[r]), LoadFloats(data + r * values.columns + column), sum);
     }
     hn::StoreU(sum, Tag(), out + column);
   }
@@ -101,9 +101,9 @@ float Exponentiate(float* scores, int count, float scale) {
   Vector sum = hn::Zero(Tag());
   for (int64_t i = 0; i < count; i += hn::Lanes(Tag())) {
     const Vector exponent = hn::Mul(hn::Sub(LoadFloats(scores + i), best), hn::Set(Tag(), scale));
-    const Vector share = hn::IfThenElseZero(hn::FirstN(Tag(), count - i), hn::Exp(Tag(), exponent));
-    hn::StoreU(share, Tag(), scores + i);
-    sum = hn::Add(sum, share);
+    const Vector probability = hn::IfThenElseZero(hn::FirstN(Tag(), count - i), hn::Exp(Tag(), exponent));
+    hn::StoreU(probability, Tag(), scores + i);
+    sum = hn::Add(sum, probability);
   }
   return hn::ReduceSum(Tag(), sum);
 }
@@ -165,8 +165,8 @@ void MultiplyRows(const FloatRows& weights, const float* input, int tokens, floa
   HWY_DYNAMIC_DISPATCH(MultiplyRows)(weights, input, tokens, out, out_stride);
 }
 
-void AddWeightedRows(const FloatRows& values, const float* shares, float* out) {
-  HWY_DYNAMIC_DISPATCH(AddWeightedRows)(values, shares, out);
+void AddWeightedRows(const FloatRows& values, const float* probabilities, float* out) {
+  HWY_DYNAMIC_DISPATCH(AddWeightedRows)(values, probabilities, out);
 }
 
 float Exponentiate(float* scores, int count, float scale) {

@@ -22,16 +22,17 @@ struct FloatRows {
 // out[t * out_stride + r] = dot(weights row r, input + t * weights.columns), for each of `tokens`.
 void MultiplyRows(const FloatRows& weights, const float* input, int tokens, float* out, int64_t out_stride);
 
-// out += the sum over r of shares[r] * (row r). The rows are FP16.
-void AddWeightedRows(const FloatRows& values, const float* shares, float* out);
+// out += the sum over r of probabilities[r] * (row r). The rows are FP16.
+void AddWeightedRows(const FloatRows& values, const float* probabilities, float* out);
 
-// Replaces scores with exp(scale * (score - max)) and returns their sum. The buffer has room for `count`
-// rounded up to kVectorFloats.
+// A softmax's numerators: replaces scores with exp(scale * (score - max)) and returns their sum. The buffer
+// has room for `count` rounded up to kVectorFloats.
 float Exponentiate(float* scores, int count, float scale);
 
-// gate = the gating of gate and up.
+// gate = SwiGLU or GeGLU of gate and up.
 void GateInPlace(const Gating& gating, float* gate, const float* up, int count);
 
+// The gated delta rule.
 // matrix = decay * matrix + key (rate * (value - decay * matrix'key))', and then value = matrix'query.
 struct DeltaRule {
   const float* query = nullptr;  // One for each row, like the key.

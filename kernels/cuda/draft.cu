@@ -68,8 +68,8 @@ struct AddLogitsWork {
 
   __device__ void operator()(int row, int column) const {
     const float logit = Read(logits, row, column);
-    const bool cut = count > 0 && logit < Read(logits, row, __ldcg(&best[row].top_tokens[count - 1]));
-    scores.At(row, column) = cut ? -INFINITY : logit + Read(scores, row, column);
+    const bool dropped = count > 0 && logit < Read(logits, row, __ldcg(&best[row].top_tokens[count - 1]));
+    scores.At(row, column) = dropped ? -INFINITY : logit + Read(scores, row, column);
   }
 };
 

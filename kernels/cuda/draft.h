@@ -1,5 +1,5 @@
-// The small kernels of learned drafters; engine/layers/draft/spec.h says what they are for. All that they
-// write in FP16 is cut to its range, so it is finite.
+// The small kernels of learned drafters for speculative decoding; engine/layers/draft/spec.h says what they
+// are for. All that they write in FP16 is cut to its range, so it is finite.
 #pragma once
 
 #include <cstdint>
@@ -44,7 +44,8 @@ struct SavedRows {
 
 void SaveRows(const Gpu& gpu, const Operand& taps, const SavedRows& saved);
 
-// output = scale * [norm(residual) * weights; norm(saved)]. What earlier kernels wrote is settled after it.
+// output = scale * [norm(residual) * weights; norm(saved)]. Lets the next kernel start only after its own
+// wait, and so settles the KV cache that a drafter's earlier steps wrote, for AttendGenerated.
 void JoinRows(const Gpu& gpu, const RowBuffer& residual, const float* weights, const SavedRows& saved,
               float scale, const Operand& output);
 

@@ -1,3 +1,4 @@
+// The fast Walsh-Hadamard transform.
 #pragma once
 
 namespace iskra::cuda {

@@ -1,5 +1,5 @@
-// Gemma's per-layer embeddings on the GPU; engine/layers/per_layer_input/spec.h has the mathematics. Both
-// products were taken of normalized rows, and `inverse_rms` undoes that.
+// Gemma's per-layer embeddings (PLE) on the GPU; engine/layers/per_layer_input/spec.h has the mathematics.
+// Both products were taken of normalized rows, and `inverse_rms` undoes that.
 #pragma once
 
 #include "kernels/cuda/common/gpu.h"
@@ -21,7 +21,7 @@ struct PerLayerMix {
 
 void MixPerLayerInputs(const Gpu& gpu, const PerLayerMix& mix, int rows);
 
-// output = the Gating of `gates` and one layer's `inputs`, times kGatedScale.
+// output = GeGLU or SwiGLU of `gates` and one layer's `inputs`, times kGatedScale.
 void GatePerLayerInputs(const Gpu& gpu, const RowBuffer& gates, const float* inverse_rms,
                         const RowBuffer& inputs, const Gating& gating, const Operand& output);
 

@@ -1,4 +1,5 @@
-// Kernels that work on one token's row at a time.
+// Kernels that work on one token's row at a time: embedding, RMSNorm and logit soft-capping. Before their
+// waits they read only weights, and the `sources` that the host wrote.
 #pragma once
 
 #include <cstdint>
@@ -53,7 +54,7 @@ struct EmbedArgs {
   const int32_t* positions = nullptr;
   const RopePair* rope = nullptr;
   int pairs = 0;
-  float2* cos_sin = nullptr;  // [rows][pairs], which every layer uses.
+  float2* cos_sin = nullptr;  // [rows][pairs]: the step's RoPE table, which every layer uses.
 };
 
 // Sets each row of the residual to its token's exact embedding, and normalizes it if the norm has weights.

@@ -1,4 +1,5 @@
-// One block samples one row. Nothing is sorted: each cut is a distance, found by a radix search.
+// One block samples one row, by the Gumbel-max trick. Nothing is sorted: the cutoffs of top-k and top-p are
+// distances, found by a radix select. Before its wait it reads only its SampleRow, which the host wrote.
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
 

@@ -1,4 +1,5 @@
-// The change of basis that some checkpoints put before a product; loader/formats/adjustments.h defines it.
+// The change of basis that some checkpoints put before a product: a permutation, per-channel scales and a
+// Hadamard rotation. loader/formats/adjustments.h defines it.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +22,7 @@ struct Transform {
   ISKRA_HD float Factor(int column) const { return factors != nullptr ? factors[column] : 1; }
 };
 
+// Before its wait it reads only the factors, which are weights.
 void TransformRows(const Gpu& gpu, const Transform& transform, const Operand& input, const Operand& output);
 
 }  // namespace iskra::cuda

@@ -2,7 +2,7 @@
 //
 // A row's logits are edited and masked; top-k, top-p and min-p each keep the tokens within some distance of
 // the best; and the token is the argmax of logit / temperature plus Gumbel noise. Distances and probability
-// masses are integers, so that no sum depends on its order. Tokens that tie at a cut all stay.
+// masses are integers, so that no sum depends on its order. Tokens that tie at a cutoff all stay.
 #pragma once
 
 #include <cmath>

@@ -1,8 +1,9 @@
-// Paged attention on the GPU; kernels/attention_shape.h has the mathematics.
+// Paged attention (arXiv:2309.06180) over the KV cache, on the GPU; kernels/attention_shape.h has the
+// layout and the mathematics.
 //
-// The rows of a product are the queries of one KV head: query q of a sequence's new tokens is token q /
-// group, head q % group. Pages and splits lie at fixed positions, and a masked key changes nothing, so a
-// query's result does not depend on which others share its tile.
+// The rows of a product are the queries of one KV head (GQA packing): query q of a sequence's new tokens is
+// token q / group, head q % group. Pages and splits lie at fixed positions, and a masked key changes nothing,
+// so the kernels are batch-invariant: a query's result does not depend on the others in its tile.
 #pragma once
 
 #include <cstdint>
@@ -41,8 +42,8 @@ struct AttentionArgs {
   const float* query_norm = nullptr;
   const float* key_norm = nullptr;
   const float* sinks = nullptr;
-  // One layer's: [page][kv head][keys, values]. Keys, like queries, have the two dimensions of a RoPE pair
-  // side by side.
+  // One layer's KV cache: [page][kv head][keys, values]. Keys, like queries, have the two dimensions of a
+  // RoPE pair side by side.
   uint8_t* cache = nullptr;
   Operand output;
 };
@@ -66,7 +67,7 @@ struct QueryTile {
   }
 };
 
-// Prompts: a block takes a tile through all its pages.
+// Prefill: a block takes a tile through all its pages.
 
 ISKRA_HD constexpr int PromptTileQueries(int head_dim) {
   return head_dim <= 128 ? 192 : head_dim <= 256 ? 128 : 64;
@@ -74,24 +75,24 @@ ISKRA_HD constexpr int PromptTileQueries(int head_dim) {
 
 struct PromptWork {
   QueryTile tile;
-  int32_t page_table;  // Where the sequence's pages start in PromptAttention::pages.
+  int32_t page_table;  // Where the sequence's block table starts in PromptAttention::pages.
 };
 
 struct PromptAttention {
   const PromptWork* work = nullptr;  // The longest first.
   int work_count = 0;
   const int32_t* pages = nullptr;
-  const int32_t* places = nullptr;  // [rows]: page * 64 + the position in it.
+  const int32_t* places = nullptr;  // [rows], the slot mapping: page * 64 + the position in it.
   uint32_t* queries = nullptr;      // Scratch: [rows][heads][padded head / 2]
 };
 
 void AttendPrompt(const Gpu& gpu, const AttentionArgs& args, const PromptAttention& prompt);
 
-// Only fills the cache, for as many rows as the output has. `places` are as PromptAttention's.
+// Only fills the KV cache, for as many rows as the output has. `places` are as PromptAttention's.
 void CacheKeys(const Gpu& gpu, const AttentionArgs& args, const int32_t* places);
 
-// Generated tokens: a block takes a tile through one split of four pages, and the last to finish merges the
-// splits.
+// Decode, by flash-decoding (split-KV): a block takes a tile through one split of four pages, and the last to
+// finish merges the splits.
 
 inline constexpr int kDecodeTileQueries = 16;
 inline constexpr int kSplitPages = 4;
@@ -110,7 +111,7 @@ struct DecodeWork {
   ISKRA_HD int LastVisible(int position) const { return position > horizon ? position : horizon; }
 };
 
-// On the device, so that one graph serves every length.
+// On the device, so that one CUDA graph serves every length.
 struct DecodeList {
   int32_t count;
   int32_t offset;  // In words, from here to the first DecodeWork.
@@ -121,7 +122,7 @@ struct DecodeList {
 struct DecodeAttention {
   const DecodeList* list = nullptr;
   float* partial_outputs = nullptr;   // [partials][padded head]
-  float2* partial_weights = nullptr;  // [partials]: the greatest score, and the sum of the shares.
+  float2* partial_weights = nullptr;  // [partials]: an OnlineSoftmax's max_score and sum.
   int32_t* counters = nullptr;        // Zero between launches.
 };
 

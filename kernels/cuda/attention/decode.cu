@@ -1,8 +1,13 @@
-// Attention for generated tokens, in one launch with their norms, RoPE and cache writes.
+// Decode attention (flash-decoding), fused with QK-norm, RoPE and the writes to the KV cache.
 //
-// The last warp streams pages through a ring, starting while the previous kernel still runs. So the pages
-// lack the step's own, fresh, keys and values, whose rows are read from a small buffer instead. The other
-// eight warps share out a split's keys for the scores, and then the head's dimensions for the output.
+// The last warp is the producer: it copies pages into a pipeline, starting while the previous kernel still
+// runs. So the pages lack the step's own, fresh, keys and values, whose rows are read from a small buffer
+// instead. The eight consumer warps divide a split's keys for the scores, and then the head's dimensions for
+// the output.
+//
+// Before its wait it reads the work list, which the host wrote, the norms' weights, the sinks, and the KV
+// cache's rows from earlier steps. Where one CUDA graph runs several of a drafter's steps, JoinRows settles
+// those rows. A task that needs fresh rows from the pages fetches nothing until the wait is over.
 #include <algorithm>
 
 #include "kernels/cuda/attention/decode_task.cuh"

@@ -1,11 +1,11 @@
-// A block's piece of decode attention, and the merging of the pieces' results.
+// A block's split of decode attention, and the merging of the splits.
 #pragma once
 
 #include "kernels/cuda/attention/head.cuh"
 
 namespace iskra::cuda {
 
-inline constexpr int kDecodeWarps = 8;  // That compute.
+inline constexpr int kDecodeWarps = 8;  // The consumers.
 inline constexpr int kFreshRows = 16;   // Of the step's own keys and values, that a block can hold.
 
 // One KV head of a DecodeWork. Pages count from the start of the split.

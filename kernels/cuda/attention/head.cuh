@@ -1,4 +1,4 @@
-// What the two attention kernels share: making a head from the projection, and writing a result.
+// What prefill and decode attention have in common: QK-norm and RoPE before, the sink and the gate after.
 #pragma once
 
 #include "kernels/cuda/attention/attention.h"
@@ -7,7 +7,7 @@
 
 namespace iskra::cuda {
 
-// Turns a score into a power of two.
+// The softmax scale, times log2(e) for Exp2.
 __device__ inline float ScoreScale(const AttentionShape& shape) { return rsqrtf(shape.scale_dim) * kLog2E; }
 
 __device__ inline const float* Projected(const AttentionArgs& args, int row) {

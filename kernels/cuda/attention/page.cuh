@@ -1,5 +1,6 @@
-// One head's keys, or its values, in a page of the cache. In FP16 they are an Operand of 64 rows. In 8 bits
-// each slice is rows of codes and then rows of scales, and becomes its part of that Operand in shared memory.
+// One head's keys, or its values, in a page of the KV cache. In FP16 they are an Operand of 64 rows. In 8
+// bits each slice is rows of codes and then rows of scales, and becomes its part of that Operand in shared
+// memory.
 #pragma once
 
 #include "kernels/cache_coding.h"
@@ -42,7 +43,7 @@ class CachedPage {
                              : Encode<CacheCoding<CacheType::kInt8>>(head, row);
   }
 
-  // The block's first kWarps warps turn a fetched slice into an Operand, in place.
+  // The block's first kWarps warps dequantize a fetched slice to an Operand, in place.
   template <int kWarps>
   static __device__ void Expand(CacheType type, uint8_t* stage) {
     if (type == CacheType::kF16) return;

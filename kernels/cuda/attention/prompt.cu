@@ -1,5 +1,7 @@
-// Flash attention for prompts. A first kernel makes the queries and fills the cache. In the second, a warp
-// keeps 16 queries in registers and takes the pages in order, with an online softmax.
+// Prefill attention, after FlashAttention-2 (arXiv:2307.08691), with a causal or sliding-window mask. A first
+// kernel does QK-norm and RoPE, and fills the KV cache. In the second, a warp keeps 16 queries in registers
+// and takes the pages in order, with an online softmax. Before its wait it reads only its PromptWork, which
+// the host wrote.
 //
 // A warp's registers cannot hold the outputs of a head of 512. So two teams of warps take the same queries,
 // and both work out the scores, but each keeps only every other slice of the outputs.

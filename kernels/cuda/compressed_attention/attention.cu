@@ -1,10 +1,15 @@
+// Sparse multi-query attention (MQA) over a sliding window and compressed entries, with an online softmax.
+//
 // A block takes 16 heads of one row through its keys, 32 at a time. Each warp has 64 of the dimensions, and
 // each lane 16 neighbouring ones, of queries, keys and outputs alike: a product may take its dimensions in
-// any order. So keys go straight from the cache to the registers, and only the scores pass through shared
+// any order. So keys go straight from the KV cache to the registers, and only the scores pass through shared
 // memory.
 //
-// A prompt's row is one such task for each 16 heads. A generated row's keys are split, and a second kernel
-// merges the splits.
+// In prefill a row is one such task for each 16 heads. In decode a row's keys are split (flash-decoding), and
+// a second kernel merges the splits.
+//
+// Before their waits both read the origins and page tables, which the host wrote. The second also reads the
+// sinks, and the cos_sin of Compress, which the first settles.
 #include "kernels/cache_coding.h"
 #include "kernels/compressed_attention/rounding.h"
 #include "kernels/cuda/common/mma.cuh"
@@ -18,7 +23,7 @@ constexpr int kHeads = kTileRows;
 constexpr int kTileKeys = kLanes;
 constexpr int kLeastSplitKeys = 2 * kTileKeys;
 constexpr int kPairs = KeyLayout::kRun / 2;          // Of a lane.
-constexpr int kHeadThreads = kTaskThreads / kHeads;  // That share a head's softmax, two keys each.
+constexpr int kHeadThreads = kTaskThreads / kHeads;  // That do a head's softmax, two keys each.
 static_assert(kTaskWarps * 4 * KeyLayout::kRun == kMaxCompressedDim && 2 * kHeadThreads == kTileKeys);
 
 // What a row attends to: its window, and then its entries.

@@ -1,6 +1,6 @@
 // DeepSeek V4's attention on the GPU; kernels/compressed_attention/shape.h has the mathematics.
 //
-// Every task is one row's, and is cut up by that row's position alone. So no result depends on the batch.
+// Every task is one row's, and is cut up by that row's position alone. So the kernels are batch-invariant.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +36,7 @@ inline KeyLayout KeyLayoutOf(const CompressedShape& shape, int rotary_pairs) {
 
 ISKRA_HD int EntriesPerPage(int ratio) { return ratio > 0 ? CeilDiv(kPageKeys, ratio) : 0; }
 
-// One layer's.
+// One layer's KV cache.
 struct CompressedCache {
   uint8_t* keys = nullptr;     // [window page][token][KeyLayout]
   float* inputs = nullptr;     // [window page][token][shape.compressor_inputs()]
@@ -64,8 +64,8 @@ struct CompressedArgs {
   const float* queries = nullptr;  // [rows][shape.queries()]
   int rotary_pairs = 0;
   float2* cos_sin = nullptr;  // [rows][rotary_pairs]: RoPE's cosines and sines, which Compress writes.
-  int32_t* chosen =
-      nullptr;  // [rows][index_top_k]: places in the cache's entries, of the rows that drop some.
+  // [rows][index_top_k]: the places in the cache of the top-k entries, for the rows that have more.
+  int32_t* chosen = nullptr;
 };
 
 struct CompressorWeights {
@@ -91,13 +91,14 @@ void Compress(const Gpu& gpu, const CompressedArgs& args, const CompressorArgs& 
 
 struct IndexScores {
   uint32_t* keys = nullptr;  // [rows][stride], in the order of the scores.
-  int rows = 0;              // A larger batch is taken in turns.
+  int rows = 0;              // A larger batch is taken in chunks.
   int stride = 0;            // A multiple of 8.
 };
 
+// The indexer: fills `args.chosen`.
 void ChooseEntries(const Gpu& gpu, const CompressedArgs& args, const IndexScores& scores);
 
-// A generated row's keys are shared out among at most this many blocks.
+// In decode, a row's keys are split among at most this many blocks.
 inline constexpr int kMaxCompressedSplits = 10;
 
 // The rows of a product with a matrix for each group of heads: all tokens for one group, then for the next.
@@ -114,12 +115,13 @@ struct CompressedAttention {
   GroupedRows grouped;
   Operand output;
 
-  // For generated rows, and null for prompts.
+  // For decode, and null for prefill.
   float* partial_outputs = nullptr;   // [rows][kMaxCompressedSplits][heads][layout.padded]
-  float2* partial_weights = nullptr;  // Likewise: the greatest score, and the sum of the shares.
+  float2* partial_weights = nullptr;  // Likewise: an OnlineSoftmax's max_score and sum.
 };
 
-// Settles all that was launched before it.
+// Lets the next kernel start only after its own wait, and so settles all that was launched before it.
+// ScatterToResiduals and ScoreExperts rely on that.
 void AttendCompressed(const Gpu& gpu, const CompressedArgs& args, const CompressedAttention& attention);
 
 // A token's row of `output` = its groups' products, `rank` each, side by side and times kGatedScale.

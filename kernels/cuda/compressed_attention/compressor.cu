@@ -1,6 +1,10 @@
+// The compressor, fused with the RMSNorms, RoPE and KV cache writes that follow the first projection.
+//
 // A row has up to five tasks, and none needs the result of another of its sequence: what an entry takes from
 // that sequence's tokens in this batch, it reads from their projections. A thread has two neighbouring
 // dimensions of a key or an entry.
+//
+// Before its wait a task reads only weights, and the origins and page tables, which the host wrote.
 #include <algorithm>
 
 #include "kernels/cache_coding.h"
@@ -113,7 +117,7 @@ __device__ void CacheIndexEntry(const CompressedShape& shape, float2 pair, uint1
         PackHalves(CacheableValue(pair.x), CacheableValue(pair.y));
 }
 
-// A softmax-weighted mean that is given its terms one by one.
+// A weighted mean by an online softmax.
 struct Pool {
   OnlineSoftmax<> softmax;
   float weighted = 0;

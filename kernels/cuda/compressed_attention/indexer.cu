@@ -1,5 +1,8 @@
-// One kernel scores the entries of the rows that have too many, and another finds each row's best by the
-// digits of their scores.
+// The lightning indexer. One kernel scores the entries of the rows that have too many, and another finds each
+// row's top-k by a radix select.
+//
+// Before their waits both read only the origins and page tables, which the host wrote. Entries are prefetched
+// to L2 then, which does no harm if Compress has yet to write them.
 #include <algorithm>
 
 #include "kernels/compressed_attention/rounding.h"

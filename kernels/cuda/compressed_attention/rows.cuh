@@ -1,4 +1,4 @@
-// What the kernels of compressed_attention.h share: places on pages, and RoPE.
+// What the kernels of compressed_attention.h have in common: places on pages, and RoPE.
 #pragma once
 
 #include "kernels/cuda/common/tasks.cuh"

@@ -1,6 +1,9 @@
 // A block takes one value head of one sequence through its tokens, eight to a chunk, with the matrix in
-// registers. Each warp prepares one token of a chunk; then all update their columns of the matrix for each
-// token in turn, while the next chunk is on its way; then each warp normalizes its token's output.
+// registers. Each warp prepares one token of a chunk; then all update their columns of the matrix token by
+// token, while the next chunk is on its way; then each warp normalizes its token's output.
+//
+// Before its wait it reads the work list, which the host wrote, weights, and the recurrent and conv states,
+// which only earlier steps write.
 #include <utility>
 
 #include "kernels/cuda/common/launch.cuh"
@@ -30,7 +33,7 @@ __device__ inline Four LoadFour(const void* from) {
   return {{loaded.x, loaded.y, loaded.z, loaded.w}};
 }
 
-// A token's inputs as they are held in a state, and a lane's share of them.
+// A token's inputs as they are held in a state, and a lane's part of them.
 struct Inputs {
   Four channels[3][kLanes];
   Four gates;  // b and a.
@@ -73,7 +76,7 @@ struct Shared {
   float2 steps[kWarps];  // The decay, and sigmoid(b).
 };
 
-// Tokens count from the first of those kept from the step before.
+// Tokens count from the first of those accepted from the step before.
 class Block {
  public:
   __device__ Block(const DeltaArgs& args, const DeltaWork& work, Shared& shared, int head)
@@ -189,7 +192,7 @@ class Block {
       shared_.steps[warp_] = {expf(rate_ * (time > 20 ? time : log1pf(expf(time)))), Sigmoid(next_.b)};
   }
 
-  // Eight lanes share four columns. Entry 4 * i + c of a lane's matrix is four rows of column c, from 32 * i
+  // Eight lanes hold four columns. Entry 4 * i + c of a lane's matrix is four rows of column c, from 32 * i
   // + 4 * (lane % 8).
   __device__ void Update(int slot) {
     const int lane = LaneIndex();

@@ -1,4 +1,4 @@
-// Gated DeltaNet on the GPU, with its convolution and its gated norm, in one launch for either phase.
+// Gated DeltaNet on the GPU, fused with its causal conv1d and its gated RMSNorm, for prefill and decode.
 // kernels/delta_shape.h has the mathematics.
 #pragma once
 
@@ -17,7 +17,8 @@ inline constexpr int kDeltaDim = 128;
 // What a value head takes from a token: q, k, v, b and a.
 inline constexpr int kDeltaInputFloats = 3 * kDeltaDim + 4;
 
-// A value head's state is its matrix, the inputs that the convolution still needs, and the tentative inputs.
+// A value head's state is its recurrent matrix, its conv state (the inputs that the convolution still needs),
+// and the tentative inputs.
 ISKRA_HD constexpr int DeltaHeadFloats(int tentative_rows) {
   return kDeltaDim * kDeltaDim + (kDeltaTaps - 1 + tentative_rows) * kDeltaInputFloats;
 }

@@ -169,7 +169,7 @@ __global__ void __launch_bounds__(kRowThreads, 2)
   }
 }
 
-// A warp takes 64 columns of a token. The first product has settled all but the products.
+// A warp takes 64 columns of a token. The gate-up product has settled all but `products`.
 __global__ void __launch_bounds__(kRowThreads)
     CombineGeneratedKernel(const __grid_constant__ Routing routing, const float* products,
                            const __grid_constant__ MatmulArgs update) {

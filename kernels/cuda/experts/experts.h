@@ -1,4 +1,5 @@
-// What stands around the experts' two products: choosing and sorting before them, and summing after.
+// What stands around the two grouped GEMMs of a mixture of experts (MoE): top-k routing and the permutation
+// of tokens by expert before them, and the weighted sum (unpermute, or combine) after.
 //
 // A token has a row in the sorted operand for each of its experts. Which row that is changes no result, and
 // the sum goes in the order of the router's logits.
@@ -39,7 +40,8 @@ void SortTokens(const Gpu& gpu, const Routing& routing, const Operand& normed, c
 // normalized.
 void CombinePrompt(const Gpu& gpu, const Routing& routing, const float* products, const NormArgs& norm);
 
-// For generated tokens a split norm is begun, as by a Matvec with `update`.
+// In decode a split norm is begun, as by a Matvec with `update`. The residual, its inverse RMS and the
+// choices (or a single token's logits) are read before the wait: the experts' gate-up product settles them.
 void CombineGenerated(const Gpu& gpu, const Routing& routing, const float* products,
                       const MatmulArgs& update);
 

@@ -1,4 +1,4 @@
-// Reading a token's choices of experts, and summing their products.
+// Reading a token's top-k experts, and summing their outputs.
 #pragma once
 
 #include "kernels/cuda/common/warp.cuh"

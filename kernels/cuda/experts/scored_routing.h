@@ -20,6 +20,9 @@ struct ScoredRouting {
 
 // Replaces the logits with those from which a renormalizing Router makes the same choices and weights, but
 // for the model's scale: the logarithm of each chosen expert's score, and minus infinity for the others.
+//
+// Before its wait it reads the biases or the table, the host's `tokens`, and `slot_tokens`, which a sampler
+// wrote: the layer's AttendCompressed settles them.
 void ScoreExperts(const Gpu& gpu, const ScoredRouting& routing);
 
 }  // namespace iskra::cuda

@@ -9,7 +9,7 @@
 namespace iskra::cuda {
 namespace {
 
-// A warp holds a mix. Lane 4i + j has M[i][j]; these have the rest, and the streams' sum of squares.
+// A warp holds a mix. Lane 4i + j has M[i][j]; these have the rest, and the residuals' sum of squares.
 constexpr int kInLane = kMaxResiduals * kMaxResiduals;
 constexpr int kOutLane = kInLane + kMaxResiduals;
 constexpr int kSquaresLane = kOutLane + kMaxResiduals;
@@ -19,16 +19,16 @@ static_assert(kMaxResiduals * kTileColumns == kTaskThreads && kTaskThreads == kR
 __device__ int MixIndex(const HyperConnectionShape& shape, int mixes) {
   const int lane = LaneIndex();
   const int from = lane / kMaxResiduals;
-  const int stream = lane % kMaxResiduals;
-  if (stream >= shape.count || lane >= kSquaresLane || (lane < kInLane && from >= shape.count)) return -1;
-  const int index = stream + (lane < kInLane    ? shape.matrix_at() + from * shape.count
-                              : lane < kOutLane ? 0
-                                                : shape.out_at());
+  const int residual = lane % kMaxResiduals;
+  if (residual >= shape.count || lane >= kSquaresLane || (lane < kInLane && from >= shape.count)) return -1;
+  const int index = residual + (lane < kInLane    ? shape.matrix_at() + from * shape.count
+                                : lane < kOutLane ? 0
+                                                  : shape.out_at());
   return index < mixes ? index : -1;
 }
 
-// Turns the matrix's logits into its weights, and leaves the other lanes as they are.
-__device__ float Balance(const HyperConnectionShape& shape, float mix) {
+// Makes the matrix's logits doubly stochastic, and leaves the other lanes as they are.
+__device__ float Sinkhorn(const HyperConnectionShape& shape, float mix) {
   const bool real = LaneIndex() < kInLane && MixIndex(shape, shape.mixes()) >= 0;
   const auto divide = [&](float value, float sum) { return real ? __fdividef(value, sum) : 0; };
   const float highest = LaneMax<kMaxResiduals>(real ? mix : -INFINITY);
@@ -44,8 +44,8 @@ __device__ float Balance(const HyperConnectionShape& shape, float mix) {
   return LaneIndex() < kInLane ? value : mix;
 }
 
-__device__ inline float* StreamAt(const HyperConnectionArgs& args, int row, int stream) {
-  return args.residuals + int64_t{row * args.shape.count + stream} * args.stride;
+__device__ inline float* ResidualAt(const HyperConnectionArgs& args, int row, int residual) {
+  return args.residuals + int64_t{row * args.shape.count + residual} * args.stride;
 }
 
 // Waits for two columns of a token's result.
@@ -67,9 +67,9 @@ __device__ float2 ReadResult(const HyperConnectionArgs& args, const SublayerResu
   return sum;
 }
 
-// A warp works out two columns a lane of each of a token's new streams.
+// A warp works out two columns a lane of each of a token's new residuals.
 __device__ void MixResult(const HyperConnectionArgs& args, const SublayerResult& result, int token,
-                          int column, float2 (&streams)[kMaxResiduals]) {
+                          int column, float2 (&residuals)[kMaxResiduals]) {
   const bool first = result.kind == SublayerResult::Kind::kEmbedding;
   float mix = LaneIndex() >= kOutLane && MixIndex(args.shape, args.shape.mixes()) >= 0 ? 1 : 0;
   float2 before[kMaxResiduals] = {};
@@ -77,34 +77,34 @@ __device__ void MixResult(const HyperConnectionArgs& args, const SublayerResult&
     mix = __ldcg(args.mix + token * kLanes + LaneIndex());
 #pragma unroll
     for (int from = 0; from < kMaxResiduals; ++from) {
-      if (from < args.shape.count) before[from] = LoadAs<float2>(StreamAt(args, token, from) + column);
+      if (from < args.shape.count) before[from] = LoadAs<float2>(ResidualAt(args, token, from) + column);
     }
-    if (args.defers_sinkhorn) mix = Balance(args.shape, mix);
+    if (args.defers_sinkhorn) mix = Sinkhorn(args.shape, mix);
   }
   const float2 change = ReadResult(args, result, token, column);
 #pragma unroll
   for (int to = 0; to < kMaxResiduals; ++to) {
-    streams[to] = PlusTimes(float2{}, __shfl_sync(kWholeWarp, mix, kOutLane + to), change);
+    residuals[to] = PlusTimes(float2{}, __shfl_sync(kWholeWarp, mix, kOutLane + to), change);
 #pragma unroll
     for (int from = 0; from < kMaxResiduals; ++from)
-      streams[to] =
-          PlusTimes(streams[to], __shfl_sync(kWholeWarp, mix, from * kMaxResiduals + to), before[from]);
+      residuals[to] =
+          PlusTimes(residuals[to], __shfl_sync(kWholeWarp, mix, from * kMaxResiduals + to), before[from]);
   }
 }
 
-// Warp w projects values 32w to 32w + 31 of a tile's [stream][column]. A lane has its own number's weights.
-struct ProjectionShare {
+// Warp w projects values 32w to 32w + 31 of a tile's [residual][column]. A lane has its own number's weights.
+struct ProjectionTile {
   float4 weights[kLanes / 4];
 
-  __device__ ProjectionShare(const HyperConnectionArgs& args, int tile) {
+  __device__ ProjectionTile(const HyperConnectionArgs& args, int tile) {
     const HyperConnectionShape& shape = args.shape;
     const int index = MixIndex(shape, args.mixes);
-    const int stream = WarpIndex() / 2;
+    const int residual = WarpIndex() / 2;
     const int first = tile * kTileColumns + WarpIndex() % 2 * kLanes;
-    const float* from = args.projection + (index * shape.count + stream) * shape.hidden + first;
+    const float* from = args.projection + (index * shape.count + residual) * shape.hidden + first;
 #pragma unroll
     for (int i = 0; i < kLanes / 4; ++i) {
-      const bool real = index >= 0 && stream < shape.count && first + 4 * i < shape.hidden;
+      const bool real = index >= 0 && residual < shape.count && first + 4 * i < shape.hidden;
       weights[i] = real ? __ldg(reinterpret_cast<const float4*>(from) + i) : float4{};
     }
   }
@@ -121,11 +121,11 @@ struct ProjectionShare {
   }
 };
 
-// A task is a tile of columns, for one of `shares` shares of the rows. Those go eight at a time, one to a
+// A task is a tile of columns, for one of `parts` parts of the rows. Those go eight at a time, one to a
 // warp.
 __global__ void __maxnreg__(kTaskRegisters)
     ScatterKernel(const __grid_constant__ HyperConnectionArgs args,
-                  const __grid_constant__ SublayerResult result, int shares) {
+                  const __grid_constant__ SublayerResult result, int parts) {
   __shared__ __align__(16) float values[kTaskWarps][kMaxResiduals * kTileColumns];
   __shared__ float products[kTaskWarps][kTaskWarps][kLanes];
   LetNextKernelStart();
@@ -133,23 +133,23 @@ __global__ void __maxnreg__(kTaskRegisters)
   const int lane = LaneIndex();
   const int warp = WarpIndex();
   const int tiles = args.stride / kTileColumns;
-  ForEachTask(tiles * shares, [&](int task) {
+  ForEachTask(tiles * parts, [&](int task) {
     const int tile = task % tiles;
     const int column = tile * kTileColumns + 2 * lane;
-    const ProjectionShare projection(args, tile);
+    const ProjectionTile projection(args, tile);
 #pragma unroll 1
-    for (int first = task / tiles * kTaskWarps; first < args.rows; first += shares * kTaskWarps) {
+    for (int first = task / tiles * kTaskWarps; first < args.rows; first += parts * kTaskWarps) {
       const int token = first + warp;
       float squares = 0;
       if (token < args.rows) {
-        float2 streams[kMaxResiduals];
-        MixResult(args, result, token, column, streams);
+        float2 residuals[kMaxResiduals];
+        MixResult(args, result, token, column, residuals);
 #pragma unroll
         for (int i = 0; i < kMaxResiduals; ++i) {
           if (i < args.shape.count)
-            *reinterpret_cast<float2*>(StreamAt(args, token, i) + column) = streams[i];
-          reinterpret_cast<float2*>(values[warp])[i * kLanes + lane] = streams[i];
-          squares += streams[i].x * streams[i].x + streams[i].y * streams[i].y;
+            *reinterpret_cast<float2*>(ResidualAt(args, token, i) + column) = residuals[i];
+          reinterpret_cast<float2*>(values[warp])[i * kLanes + lane] = residuals[i];
+          squares += residuals[i].x * residuals[i].x + residuals[i].y * residuals[i].y;
         }
       }
       __syncthreads();
@@ -192,15 +192,15 @@ __device__ float SumTiles(const HyperConnectionArgs& args, int row) {
   return sum;
 }
 
-// Four columns of each stream.
-struct StreamQuads {
+// Four columns of each residual.
+struct ResidualQuads {
   float4 quads[kMaxResiduals];
 
   __device__ void Load(const HyperConnectionArgs& args, int row, int quad) {
 #pragma unroll
     for (int i = 0; i < kMaxResiduals; ++i) {
       const bool real = i < args.shape.count && 4 * quad < args.stride;
-      quads[i] = real ? LoadAs<float4>(StreamAt(args, row, i) + 4 * quad) : float4{};
+      quads[i] = real ? LoadAs<float4>(ResidualAt(args, row, i) + 4 * quad) : float4{};
     }
   }
 
@@ -226,7 +226,7 @@ __global__ void __maxnreg__(kTaskRegisters)
   PrefetchNormWeights(norm);
   WaitForEarlierKernels();
 
-  StreamQuads held[kHeld];
+  ResidualQuads held[kHeld];
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) held[i].Load(args, row, threadIdx.x + i * kTaskThreads);
   const float sum = SumTiles(args, row);
@@ -248,16 +248,17 @@ __global__ void __maxnreg__(kTaskRegisters)
     ResidualRow(norm, row)[quad] = held[0].Weighted(weights);
   }
   NormalizeRow(norm, row, row);
-  if (WarpIndex() == 0) args.mix[row * kLanes + lane] = args.defers_sinkhorn ? mix : Balance(args.shape, mix);
+  if (WarpIndex() == 0)
+    args.mix[row * kLanes + lane] = args.defers_sinkhorn ? mix : Sinkhorn(args.shape, mix);
 }
 
 }  // namespace
 
 void ScatterToResiduals(const Gpu& gpu, const HyperConnectionArgs& args, const SublayerResult& result) {
   const int tiles = args.stride / kTileColumns;
-  // Enough for several turns of every SM, so that they end together.
-  const int shares = std::min(CeilDiv(args.rows, kTaskWarps), CeilDiv(16 * gpu.sms, tiles));
-  Launch(gpu, ScatterKernel, TaskGrid(gpu, args.rows, tiles * shares), args, result, shares);
+  // Enough for several waves, so that the SMs end together.
+  const int parts = std::min(CeilDiv(args.rows, kTaskWarps), CeilDiv(16 * gpu.sms, tiles));
+  Launch(gpu, ScatterKernel, TaskGrid(gpu, args.rows, tiles * parts), args, result, parts);
 }
 
 void GatherResiduals(const Gpu& gpu, const HyperConnectionArgs& args, const NormArgs& norm) {

@@ -1,7 +1,7 @@
 // Hyper-connections on the GPU; kernels/hyper_connection_shape.h has the mathematics.
 //
 // Two kernels stand between one sublayer and the next. The first takes the columns a tile at a time: it mixes
-// the result into the streams, and projects that tile of them. The second adds up a row's tiles to its mix,
+// the result into the residuals, and projects that tile of them. The second adds up a row's tiles to its mix,
 // and makes the next sublayer's input.
 #pragma once
 
@@ -20,7 +20,7 @@ struct HyperConnectionArgs {
   float* mix = nullptr;        // [rows][kLanes]
   float* partials = nullptr;   // [rows][tiles of columns][kLanes]
 
-  // Balancing the mix's matrix takes 2 us. If set, it is left to the next ScatterToResiduals, which does it
+  // The Sinkhorn iterations take 2 us. If set, they are left to the next ScatterToResiduals, which does them
   // while it waits, but once for every tile.
   bool defers_sinkhorn = false;
 
@@ -33,20 +33,22 @@ struct HyperConnectionArgs {
 
 struct SublayerResult {
   enum class Kind : uint8_t {
-    kEmbedding,  // Every stream becomes the token's row.
+    kEmbedding,  // Every residual becomes the token's row.
     kPlain,      // The token's row is the result.
     kExperts,    // The rows are the products of `routing`.
   };
 
   Kind kind = Kind::kEmbedding;
-  const float* rows = nullptr;  // With the streams' stride.
+  const float* rows = nullptr;  // With the residuals' stride.
   Routing routing;
 };
 
-// The streams, the mix and the choices of experts must be settled.
+// Before its wait it reads the residuals, the mix and the choices of experts. So the sublayer must have a
+// kernel that settles them: AttendCompressed, or the experts' gate-up product.
 void ScatterToResiduals(const Gpu& gpu, const HyperConnectionArgs& args, const SublayerResult& result);
 
-// The residual becomes the streams' weighted sum, and is normalized.
+// The norm's row becomes the residuals' weighted sum, and is normalized. Before its wait it reads only
+// weights.
 void GatherResiduals(const Gpu& gpu, const HyperConnectionArgs& args, const NormArgs& norm);
 
 }  // namespace iskra::cuda
