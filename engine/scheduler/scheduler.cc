@@ -15,6 +15,8 @@ namespace {
 constexpr int kEvenCostDepth = 16384;
 // How long those that keep a claimant out may go on: a few seconds, in which short replies end by themselves.
 constexpr int kGraceSteps = 128;
+// They get a step for every few tokens of their prompts, if that is more, since a pause may lose those.
+constexpr int kPromptTokensPerGraceStep = 4;
 // The least time between two of a waiting sequence's searches for others to pause.
 constexpr int kTrialSteps = 16;
 
@@ -263,7 +265,9 @@ void Scheduler::Displace(const std::shared_ptr<Sequence>& sequence,
   }
   if (rivals.back()->priority.rank == 0) {
     if (std::exchange(claimant_, sequence.get()) != sequence.get()) claim_step_ = steps_;
-    if (steps_ < claim_step_ + kGraceSteps) return;
+    int64_t at_stake = 0;
+    for (const std::shared_ptr<Sequence>& rival : rivals) at_stake += rival->prompt_length();
+    if (steps_ < claim_step_ + std::max<int64_t>(kGraceSteps, at_stake / kPromptTokensPerGraceStep)) return;
   }
   for (std::shared_ptr<Sequence>& rival : rivals) Pause(std::move(rival));
   Admit(sequence);
