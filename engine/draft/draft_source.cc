@@ -13,6 +13,7 @@
 #include "loader/files/file.h"
 #include "loader/files/gguf.h"
 #include "loader/model/drafters/stored_drafter.h"
+#include "loader/model/model_files.h"
 
 namespace iskra {
 namespace {
@@ -56,7 +57,10 @@ absl::StatusOr<std::shared_ptr<const DraftSource>> AsSource(absl::StatusOr<Store
 }
 
 absl::StatusOr<std::string> DraftType(const std::filesystem::path& path) {
-  if (path.extension() != ".gguf") return "draft-simple";
+  if (NamesSafetensors(path)) {
+    ASSIGN_OR_RETURN(const std::string_view word, SafetensorsDrafterWord(path));
+    return absl::StrCat("draft-", word.empty() ? "simple" : word);
+  }
   ASSIGN_OR_RETURN(const GgufMetadata metadata, ReadGgufMetadata(path));
   ASSIGN_OR_RETURN(const std::string_view family, metadata.Get<std::string_view>("general.architecture"));
   if (family == "dspark" || family == "eagle3") return absl::StrCat("draft-", family);
@@ -84,10 +88,8 @@ absl::StatusOr<std::shared_ptr<const DraftSource>> OpenDraftSource(const std::fi
   }
   if (type == "draft-simple") return OpenSmallModel(path, target);
   if (type == "draft-mtp") return AsSource(ReadMtpHead(path, target.spec()));
-  if (type == "draft-dflash" || type == "draft-dspark") {
-    ASSIGN_OR_RETURN(Gguf gguf, ReadGguf(path));
-    return AsSource(ReadBlockDrafter(std::move(gguf), target.spec()));
-  }
+  if (type == "draft-dflash" || type == "draft-dspark")
+    return AsSource(ReadBlockDrafter(path, target.spec()));
   return FileError(path, absl::StrCat("its type is ", type, ", which iskra lacks"));
 }
 

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -28,7 +29,14 @@ struct ModelFiles {
 // they lie unless `with_mtp`.
 absl::StatusOr<ModelFiles> OpenModelFiles(const std::filesystem::path& path, bool with_mtp = false);
 
-// For a GGUF file that is to be read as this family's, whatever its architecture is.
+// Whether `path` is a folder or a .safetensors file, and the config.json that goes with such a path.
+bool NamesSafetensors(const std::filesystem::path& path);
+absl::StatusOr<Fields> ReadConfig(const std::filesystem::path& path);
+
+// For files that are to be read as this family's, whatever their architecture is. `promoted` is that of
+// Fields::FromJsonFile.
 absl::StatusOr<ModelFiles> GgufAsFamily(Gguf gguf, const Family& family);
+absl::StatusOr<ModelFiles> SafetensorsAsFamily(const std::filesystem::path& path, const Family& family,
+                                               const std::string& promoted);
 
 }  // namespace iskra

@@ -1,13 +1,16 @@
-"""Block drafters' shapes, and their GGUF files in llama.cpp's packing and PrismML's."""
+"""Block drafters' shapes, their GGUF files in llama.cpp's packing and PrismML's, and their safetensors."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tests.models.formats import F32, FORMATS, Format
 from tests.models.gguf_file import Metadata, Tensor, write_gguf
+from tests.models.hf_folder import Weights, hf_name, write_folder
 from tests.models.random_model import RandomWeights
 from tests.models.recipes import RECIPES
 from tests.models.shapes import Extents, Parameter, Shape, parameters, shape_metadata
@@ -27,6 +30,21 @@ _PRISM_NAMES = {
     "conf_proj": "confidence_head",
     "log_snr_fc1": "log_snr_fc1",
     "log_snr_fc2": "log_snr_fc2",
+}
+_SAFETENSORS_NAMES = {
+    "fc.weight": "fc.weight",
+    "enc.output_norm.weight": "hidden_norm.weight",
+    "markov_w1.weight": "markov_head.markov_w1.weight",
+    "markov_w2.weight": "markov_head.markov_w2.weight",
+    "conf_proj.weight": "confidence_head.proj.weight",
+    "conf_proj.bias": "confidence_head.proj.bias",
+    "selector_predecessor.weight": "candidate_selector.predecessor_codebook",
+    "selector_successor.weight": "candidate_selector.successor_codebook",
+    "selector_hidden.weight": "candidate_selector.hidden_projection.weight",
+    "attn_conv_base": "attention_conv.base_kernel",
+    "attn_conv_proj.weight": "attention_conv.kernel_projection.weight",
+    "ffn_conv_base": "mlp_conv.base_kernel",
+    "ffn_conv_proj.weight": "mlp_conv.kernel_projection.weight",
 }
 
 
@@ -127,6 +145,50 @@ def write_drafter(path: Path, drafter: Drafter, make_tensor: Callable[[Parameter
             tensor = replace(tensor, name=f"dspark.{_PRISM_NAMES[module]}.{kind}")
         tensors.append(tensor)
     return write_gguf(path, _metadata(drafter), tensors)
+
+
+def safetensors_name(parameter: Parameter) -> str:
+    if parameter.role not in _SAFETENSORS_NAMES:
+        return hf_name(parameter).removeprefix("model.")
+    return ("" if parameter.layer is None else f"layers.{parameter.layer}.") + _SAFETENSORS_NAMES[
+        parameter.role
+    ]
+
+
+def _config(drafter: Drafter) -> dict[str, Any]:
+    """DeepSpec's for DSpark, and z-lab's for the others."""
+    own = {"target_layer_ids": drafter.taps, "mask_token_id": drafter.mask_token}
+    if drafter.markov:
+        return own | {
+            "architectures": ["Qwen3DSparkModel"],
+            "block_size": drafter.block,
+            "markov_rank": drafter.rank,
+        }
+    windowed = drafter.windowed or (drafter.layers.sliding_window > 0,) * drafter.layers.layers
+    config = {"layer_types": ["sliding_attention" if slides else "full_attention" for slides in windowed]}
+    if not drafter.dflash2:
+        return config | {
+            "architectures": ["DFlashDraftModel"],
+            "block_size": drafter.block,
+            "dflash_config": own,
+        }
+    own |= {"block_size": drafter.block, "selector_rank": drafter.rank, "selector_top_k": CANDIDATES}
+    own |= {"conv_kernel_size": CONVOLUTION_TAPS, "conv_group_size": CONVOLUTION_GROUP}
+    return config | {"architectures": ["DFlash2DraftModel"], "is_causal": False, "dflash_config": own}
+
+
+def write_drafter_folder(folder: Path, drafter: Drafter, weights: Weights, **changes: Any) -> Path:
+    """`weights` have llama.cpp's names, and `changes` replace keys of config.json. It has no tokenizer."""
+    named = {safetensors_name(part): weights[part.name] for part in drafter_parameters(drafter)}
+    if drafter.markov:  # They stand for copies of the target's.
+        copy = np.zeros((drafter.layers.vocab, drafter.layers.hidden), np.float32)
+        named |= {"embed_tokens.weight": copy, "lm_head.weight": copy}
+    write_folder(folder, drafter.layers, named, "F32", shards=1)
+    for file in folder.glob("tokenizer*"):
+        file.unlink()
+    config = folder / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | _config(drafter) | changes))
+    return folder
 
 
 def write_random_drafter(path: Path, drafter: Drafter, recipe: str, seed: int = 0) -> Path:

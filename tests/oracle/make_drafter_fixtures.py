@@ -10,6 +10,7 @@ import importlib
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,15 @@ from transformers import AutoModelForCausalLM, Qwen3Config
 from transformers.modeling_layers import MtpLayer
 
 from tests.models import layouts
-from tests.models.drafters import CANDIDATES, CONVOLUTION_GROUP, CONVOLUTION_TAPS, SNR_FEATURES, Drafter
-from tests.models.hf_folder import hf_name
-from tests.models.shapes import parameters
+from tests.models.drafters import (
+    CANDIDATES,
+    CONVOLUTION_GROUP,
+    CONVOLUTION_TAPS,
+    SNR_FEATURES,
+    Drafter,
+    drafter_parameters,
+    safetensors_name,
+)
 from tests.oracle.cases import FIXTURES, Case
 from tests.oracle.drafter_cases import BLOCK_CASES, DRAFT_TOKENS, MTP_CASES, POSITIONS, STEPS, BlockCase
 
@@ -31,14 +38,6 @@ type Tensors = dict[str, torch.Tensor]
 type Round = Callable[[int], Iterator[tuple[torch.Tensor, float]]]
 
 _TOKENS = torch.tensor([DRAFT_TOKENS])
-_DEEPSPEC_NAMES = {
-    "fc.weight": "fc.weight",
-    "enc.output_norm.weight": "hidden_norm.weight",
-    "markov_w1.weight": "markov_head.markov_w1.weight",
-    "markov_w2.weight": "markov_head.markov_w2.weight",
-    "conf_proj.weight": "confidence_head.proj.weight",
-    "conf_proj.bias": "confidence_head.proj.bias",
-}
 _MTP_NAMES = {
     "layers.0.": "mtp_block.",
     "fc.": "eh_proj.",
@@ -76,7 +75,8 @@ def _deepspec_model(drafter: Drafter, weights: Tensors, target: Any) -> Any:
         confidence_head_with_markov=True,
     )
     model = importlib.import_module("deepspec.modeling.dspark.qwen3.modeling").Qwen3DSparkModel(config)
-    names = _DEEPSPEC_NAMES | {part.name: hf_name(part).removeprefix("model.") for part in parameters(shape)}
+    plain = replace(drafter, rank=drafter.rank if drafter.markov else 0, dflash2=False, snr=False)
+    names = {part.name: safetensors_name(part) for part in drafter_parameters(plain)}
     borrowed = {
         "embed_tokens.weight": target.get_input_embeddings().weight,
         "lm_head.weight": target.lm_head.weight,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.models.convert import gguf_values
-from tests.models.drafters import DRAFTERS, write_random_drafter
+from tests.models.drafters import DRAFTERS, write_drafter_folder, write_random_drafter
 from tests.models.gguf_file import float_tensor, write_gguf
 from tests.models.shapes import parameters, shape_metadata
 from tests.oracle.cases import FIXTURES
@@ -62,6 +62,45 @@ def test_block_drafters(device, tmp_path, name, architecture):
     case = BLOCK_CASES[name]
     model = case.target.write(tmp_path / "model")
     assert_drafts(device, name, model, case.write(tmp_path / "drafter.gguf", architecture))
+
+
+@pytest.mark.parametrize("name", ["dflash", "dspark", "dflash2"])
+def test_block_drafters_in_safetensors(device, tmp_path, name):
+    case = BLOCK_CASES[name]
+    drafter = write_drafter_folder(tmp_path / "drafter", case.drafter, case.weights())
+    assert_drafts(device, name, case.target.write(tmp_path / "model"), drafter)
+
+
+def test_a_speculator_counts_its_taps_from_the_embedding(cpu, tmp_path):
+    case = BLOCK_CASES["dspark"]
+    keys = {
+        "architectures": ["DSparkDraftModel"],
+        "target_layer_ids": None,
+        "aux_hidden_state_layer_ids": [tap + 1 for tap in case.drafter.taps],
+        "sample_from_anchor": True,
+        "hidden_size": None,
+        "transformer_layer_config": {"hidden_size": case.drafter.layers.hidden},
+    }
+    drafter = write_drafter_folder(tmp_path / "drafter", case.drafter, case.weights(), **keys)
+    assert_drafts(cpu, "dspark", case.target.write(tmp_path / "model"), drafter / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"markov_head_type": "gated"}, "gated or recurrent Markov heads"),
+        ({"rope_is_neox_style": False}, "interleaved RoPE"),
+        ({"vocab_size": 32000}, "its vocabulary has 32000 tokens"),
+        ({"target_layer_ids": [0, 2, 40]}, "does not suit a model of"),
+        ({"architectures": ["Eagle3DraftModel"]}, "draft-eagle3, which iskra lacks"),
+    ],
+)
+def test_safetensors_that_cannot_draft_are_refused_with_the_cause(cpu, tmp_path, capfd, changes, cause):
+    case = BLOCK_CASES["dspark"]
+    drafter = write_drafter_folder(tmp_path / "drafter", case.drafter, case.weights(), **changes)
+    with pytest.raises(subprocess.CalledProcessError):
+        drafts(cpu, case.target.write(tmp_path / "model"), drafter)
+    assert cause in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("form", ["write", "write_gguf"])

@@ -35,10 +35,12 @@ ConvolvedResidualSpec ConvolvedResidual(SpecBuilder& drafter, int taps, int grou
   ConvolvedResidualSpec spec{taps, group};
   for (int layer = 0; layer < drafter.spec.layers; ++layer) {
     drafter.EnterLayer(layer);
-    for (const std::string part : {"attn_conv_", "ffn_conv_"}) {
-      spec.blocks.push_back({drafter.Vector(drafter.Tensor({part + "base"}, {2, taps, drafter.hidden()})),
-                             drafter.Linear(drafter.Weight(
-                                 {part + "proj"}, {spec.Terms(drafter.spec.hidden), drafter.hidden()}))});
+    for (const Names& part : {Names{"attn_conv_", "attention_conv."}, Names{"ffn_conv_", "mlp_conv."}}) {
+      const Names base{part.gguf + "base", part.safetensors + "base_kernel"};
+      const Names projection{part.gguf + "proj", part.safetensors + "kernel_projection"};
+      spec.blocks.push_back(
+          {drafter.Vector(drafter.Tensor(base, {2, taps, drafter.hidden()})),
+           drafter.Linear(drafter.Weight(projection, {spec.Terms(drafter.spec.hidden), drafter.hidden()}))});
     }
   }
   drafter.LeaveLayer();
