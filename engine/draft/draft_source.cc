@@ -12,6 +12,8 @@
 #include "engine/model/cache_sizes.h"
 #include "loader/files/file.h"
 #include "loader/files/gguf.h"
+#include "loader/files/gguf_header.h"
+#include "loader/files/gguf_kind.h"
 #include "loader/model/drafters/stored_drafter.h"
 #include "loader/model/model_files.h"
 
@@ -61,17 +63,9 @@ absl::StatusOr<std::string> DraftType(const std::filesystem::path& path) {
     ASSIGN_OR_RETURN(const std::string_view word, SafetensorsDrafterWord(path));
     return absl::StrCat("draft-", word.empty() ? "simple" : word);
   }
-  ASSIGN_OR_RETURN(const GgufMetadata metadata, ReadGgufMetadata(path));
-  ASSIGN_OR_RETURN(const std::string_view family, metadata.Get<std::string_view>("general.architecture"));
-  if (family == "dspark" || family == "eagle3") return absl::StrCat("draft-", family);
-  ASSIGN_OR_RETURN(const int64_t heads,
-                   metadata.Get<int64_t>(absl::StrCat(family, ".nextn_predict_layers"), 0));
-  if (family != "dflash" && heads == 0) return "draft-simple";
-  ASSIGN_OR_RETURN(const Gguf gguf, ReadGguf(path));
-  if (family == "dflash")
-    return gguf.weights.Find("markov_w1.weight") != nullptr ? "draft-dspark" : "draft-dflash";
-  // A whole model may have a head too.
-  return gguf.weights.Find("blk.0.attn_norm.weight") != nullptr ? "draft-simple" : "draft-mtp";
+  ASSIGN_OR_RETURN(const GgufHeader header, ReadJoinedGgufHeader(path));
+  const std::string_view word = DrafterWord(KindOfGguf(header));
+  return absl::StrCat("draft-", word.empty() ? "simple" : word);
 }
 
 }  // namespace

@@ -34,7 +34,12 @@ constexpr auto kOtherTypes = std::to_array<std::pair<int, std::string_view>>({
 // Only DeepSeek's tables of experts hold integers.
 constexpr Format kTableFormat{"I32", 26, "", 1, 4};
 
-absl::Status UnsupportedType(const StoredTensor& tensor, int type) {
+bool IsExpertTable(const GgufTensorEntry& entry) {
+  return entry.type == kTableFormat.gguf_type && entry.name.ends_with(".ffn_gate_tid2eid.weight");
+}
+
+absl::Status UnsupportedType(const std::filesystem::path& path, const GgufTensorEntry& entry) {
+  const int type = entry.type;
   const auto* known = std::ranges::find(kOtherTypes, type, &std::pair<int, std::string_view>::first);
   const std::string name = known == kOtherTypes.end() ? absl::StrCat("the unknown type ", type)
                                                       : absl::StrCat("the type ", known->second);
@@ -42,8 +47,8 @@ absl::Status UnsupportedType(const StoredTensor& tensor, int type) {
   for (const Format& format : AllFormats()) {
     if (format.gguf_type != kNoGgufType) supported.push_back(format.name);
   }
-  return TensorError(
-      tensor, absl::StrCat("has ", name, "; the supported types are ", absl::StrJoin(supported, ", ")));
+  return FileError(path, absl::StrCat("tensor ", Quoted(entry.name), " has ", name,
+                                      "; the supported types are ", absl::StrJoin(supported, ", ")));
 }
 
 struct DataLayout {
@@ -79,9 +84,8 @@ absl::Status PlaceTensors(const std::shared_ptr<const File>& file, const GgufHea
   int64_t offset = 0;
   for (const GgufTensorEntry& entry : header.tensors) {
     StoredTensor tensor = {entry.name, find_format(entry.type), entry.shape, file, layout.start + offset};
-    if (entry.type == kTableFormat.gguf_type && entry.name.ends_with(".ffn_gate_tid2eid.weight"))
-      tensor.format = &kTableFormat;
-    if (tensor.format == nullptr) return UnsupportedType(tensor, entry.type);
+    if (IsExpertTable(entry)) tensor.format = &kTableFormat;
+    if (tensor.format == nullptr) return UnsupportedType(file->path(), entry);
     RETURN_IF_ERROR(CheckTensorShape(tensor));
     if (std::cmp_not_equal(entry.offset, offset)) {
       return TensorError(tensor, absl::StrCat("has the offset ", entry.offset, " instead of ", offset,
@@ -169,6 +173,14 @@ absl::StatusOr<GgufMetadata> ReadGgufMetadata(const std::filesystem::path& path)
   ASSIGN_OR_RETURN(const std::shared_ptr<const File> file, File::Open(path));
   ASSIGN_OR_RETURN(GgufHeader header, ReadGgufHeader(*file));
   return std::move(header.metadata);
+}
+
+absl::Status CheckGgufTypes(const GgufHeader& header) {
+  for (const GgufTensorEntry& entry : header.tensors) {
+    if (FindGgufFormat(entry.type) == nullptr && !IsExpertTable(entry))
+      return UnsupportedType(header.metadata.path(), entry);
+  }
+  return absl::OkStatus();
 }
 
 std::optional<GgufSplitName> GgufSplitName::Parse(std::string_view name) {

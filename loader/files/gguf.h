@@ -27,6 +27,11 @@ absl::StatusOr<Gguf> ReadGguf(const std::filesystem::path& path);
 // The metadata of one file alone. Its tensors are not looked at.
 absl::StatusOr<GgufMetadata> ReadGgufMetadata(const std::filesystem::path& path);
 
+struct GgufHeader;
+
+// Fails for a tensor whose type ReadGguf would refuse.
+absl::Status CheckGgufTypes(const GgufHeader& header);
+
 // The parts of the name STEM-00002-of-00003.gguf.
 struct GgufSplitName {
   std::string stem;

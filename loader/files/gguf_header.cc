@@ -17,6 +17,7 @@ constexpr uint64_t kMaxArrayElements = 1 << 24;
 constexpr uint64_t kMaxEntries = 1 << 17;
 constexpr uint64_t kMaxNameBytes = 65535;
 
+constexpr std::string_view kMagic = "GGUF";
 constexpr uint64_t kMaxRank = 4;
 constexpr int64_t kUsualHeaderBytes = 16 << 20;
 constexpr int64_t kReadAheadBytes = 128 << 10;
@@ -25,12 +26,13 @@ constexpr int64_t kReadAheadBytes = 128 << 10;
 // reads then give zeros, which lets the loop over a vocabulary run without a status per token.
 class HeaderParser {
  public:
-  explicit HeaderParser(const File& file) : file_(file) {
-    bytes_.reserve(std::min(file.size(), kUsualHeaderBytes));  // Pages cost nothing until they are touched.
+  explicit HeaderParser(const GgufSource& source) : source_(source) {
+    bytes_.reserve(std::min(source.size, kUsualHeaderBytes));  // Pages cost nothing until they are touched.
   }
 
   absl::StatusOr<GgufHeader> Parse() {
-    if (file_.size() < 4 || Text(4) != "GGUF") return file_.WrongKindError("a GGUF file");
+    if (source_.size < 4 || Text(4) != kMagic)
+      return status_.ok() ? FileError(source_.path, "not a GGUF file") : status_;
     CheckVersion(Number<uint32_t>());
     const uint64_t tensor_count = Count<uint64_t>("tensor count", kMaxEntries);
     const uint64_t key_count = Count<uint64_t>("key count", kMaxEntries);
@@ -44,13 +46,13 @@ class HeaderParser {
     RETURN_IF_ERROR(status_);
     header.bytes = position_;
     bytes_.resize(position_);
-    header.metadata = GgufMetadata(file_.path(), std::move(bytes_), std::move(values));
+    header.metadata = GgufMetadata(source_.path, std::move(bytes_), std::move(values));
     return header;
   }
 
  private:
   void Fail(std::string_view message) {
-    status_.Update(FileError(file_.path(), absl::StrCat(place_, ": ", message)));
+    status_.Update(FileError(source_.path, absl::StrCat(place_, ": ", message)));
   }
 
   void CheckVersion(uint32_t version) {
@@ -61,8 +63,8 @@ class HeaderParser {
 
   bool Extend(uint64_t count) {
     if (!status_.ok()) return false;
-    if (count > static_cast<uint64_t>(file_.size() - position_)) {
-      Fail(absl::StrCat("needs ", count, " bytes at byte ", position_, " of ", file_.size(),
+    if (count > static_cast<uint64_t>(source_.size - position_)) {
+      Fail(absl::StrCat("needs ", count, " bytes at byte ", position_, " of ", source_.size,
                         ": the file is truncated or damaged"));
       return false;
     }
@@ -73,9 +75,9 @@ class HeaderParser {
       return false;
     }
     const int64_t have = std::ssize(bytes_);
-    const int64_t size = std::min({needed + kReadAheadBytes, file_.size(), kMaxGgufHeaderBytes});
+    const int64_t size = std::min({needed + kReadAheadBytes, source_.size, kMaxGgufHeaderBytes});
     bytes_.resize(size);
-    status_ = file_.Read(have, {reinterpret_cast<uint8_t*>(bytes_.data() + have), bytes_.size() - have});
+    status_ = source_.read(have, {reinterpret_cast<uint8_t*>(bytes_.data() + have), bytes_.size() - have});
     return status_.ok();
   }
 
@@ -140,7 +142,7 @@ class HeaderParser {
     return tensor;
   }
 
-  const File& file_;
+  const GgufSource& source_;
   std::string bytes_;
   int64_t position_ = 0;
   std::string place_ = "header";
@@ -149,6 +151,12 @@ class HeaderParser {
 
 }  // namespace
 
-absl::StatusOr<GgufHeader> ReadGgufHeader(const File& file) { return HeaderParser(file).Parse(); }
+absl::StatusOr<GgufHeader> ReadGgufHeader(const GgufSource& source) { return HeaderParser(source).Parse(); }
+
+absl::StatusOr<GgufHeader> ReadGgufHeader(const File& file) {
+  if (file.ReadString(0, kMagic.size()).value_or("") != kMagic) return file.WrongKindError("a GGUF file");
+  const auto read = [&](int64_t offset, std::span<uint8_t> out) { return file.Read(offset, out); };
+  return ReadGgufHeader({file.path(), file.size(), read});
+}
 
 }  // namespace iskra

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "loader/files/file.h"
 #include "loader/files/gguf_metadata.h"
@@ -25,6 +28,14 @@ struct GgufHeader {
   int64_t bytes = 0;  // Without the padding that follows.
 };
 
+// A file that need not be on disk. It is read from front to back.
+struct GgufSource {
+  std::filesystem::path path;  // For errors.
+  int64_t size = 0;
+  absl::FunctionRef<absl::Status(int64_t offset, std::span<uint8_t> out)> read;
+};
+
+absl::StatusOr<GgufHeader> ReadGgufHeader(const GgufSource& source);
 absl::StatusOr<GgufHeader> ReadGgufHeader(const File& file);
 
 }  // namespace iskra

@@ -1,14 +1,21 @@
-// Which of a repository's files make up the model that a user asked for.
+// Which files of a repository or folder make up the model that a user asked for, and which is its drafter.
 #pragma once
 
+#include <cstdint>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "loader/hub/gguf_summary.h"
 
 namespace iskra {
+
+// Looks into the file of this name. That may take a download, so names decide which files come first.
+using GgufJudge = absl::FunctionRef<absl::StatusOr<GgufSummary>(const std::string& name)>;
 
 struct FileChoice {
   bool gguf = false;
@@ -20,12 +27,25 @@ struct FileChoice {
 // `file` wins over `quant`. With neither, it is Q4_K_M, else Q8_0, else the first GGUF model, else
 // safetensors. A quant such as "dspark" or "dspark-Q4_1" chooses among the drafters of that kind.
 absl::StatusOr<FileChoice> ChooseFiles(const std::set<std::string>& names, std::string_view quant,
-                                       std::string_view file);
+                                       std::string_view file, GgufJudge judge);
 
-// A GGUF file or first part that is no vision projector, drafter or importance matrix.
-bool IsGgufModelName(std::string_view name);
+// The kind that a quant such as "dspark-Q4_1" begins with, or else kModel.
+GgufKind KindOfQuant(std::string_view quant);
 
-// "Q4_K_XL" for "Qwen3-8B-UD-q4_k_xl-00001-of-00002.gguf": the end of the name, after its last '-' or '.'.
-std::string QuantOfName(std::string_view name);
+// The first GGUF file of this kind that has `quant`, which may be empty. Empty if there is none.
+absl::StatusOr<std::string> FindGguf(const std::set<std::string>& names, GgufKind kind,
+                                     std::string_view quant, GgufJudge judge);
+
+struct WantedDrafter {
+  std::span<const GgufKind> kinds;  // The preferred one first.
+  std::string model;                // The target's name, with its folder if it is among the names.
+  int64_t hidden = 0;               // The target's, if it is known.
+  std::string quant;                // Empty for the target's.
+};
+
+// The drafter that lies nearest to the model, has the most of its name, and has the nearest number of bits,
+// in that order. Empty if there is none.
+absl::StatusOr<std::string> ChooseDrafter(const std::set<std::string>& names, const WantedDrafter& wanted,
+                                          GgufJudge judge);
 
 }  // namespace iskra

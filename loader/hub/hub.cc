@@ -2,18 +2,23 @@
 
 #include <map>
 #include <set>
+#include <system_error>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "loader/files/file.h"
 #include "loader/files/safetensors.h"
 #include "loader/hub/choose_files.h"
-#include "loader/hub/download.h"
+#include "loader/hub/gguf_names.h"
 #include "loader/hub/hub_client.h"
 #include "loader/hub/repo_cache.h"
 #include "loader/hub/repo_listing.h"
+#include "loader/hub/snapshot.h"
 #include "loader/model/read_config.h"
 #include "spdlog/spdlog.h"
 
@@ -26,6 +31,7 @@ struct Wanted {
   std::string repo;
   std::string quant;
   std::string file;
+  std::optional<HubDraft> draft;
 };
 
 absl::StatusOr<Wanted> ParseWanted(const HubModel& model) {
@@ -34,40 +40,76 @@ absl::StatusOr<Wanted> ParseWanted(const HubModel& model) {
     return absl::InvalidArgumentError(
         absl::StrCat(Quoted(model.repo), " is not a repository's name: write org/repo or org/repo:quant"));
   }
-  return Wanted{parts.first, parts.second == "latest" ? "" : parts.second, model.file};
+  return Wanted{parts.first, parts.second == "latest" ? "" : parts.second, model.file, model.draft};
 }
 
-// Calls `provide` for each file of the model, among `names`, and gives the path to open. An unsupported
-// safetensors model is refused before its weights are asked for.
-absl::StatusOr<fs::path> Gather(const Wanted& wanted, const std::set<std::string>& names,
-                                const fs::path& snapshot,
-                                const std::function<absl::Status(const std::string&)>& provide) {
-  ASSIGN_OR_RETURN(const FileChoice choice, ChooseFiles(names, wanted.quant, wanted.file));
+// The name of the file that `target` is, or is a copy of. Empty if there is none.
+std::string NameOfCopy(const fs::path& target, const Snapshot& snapshot) {
+  std::error_code error;
+  const uintmax_t size = fs::file_size(target, error);
+  for (const std::string& name : snapshot.names()) {
+    if (fs::path(name).filename() == target.filename() && std::cmp_equal(snapshot.SizeOf(name), size))
+      return name;
+  }
+  return "";
+}
+
+absl::Status NoDrafter(const HubDraft& draft) {
+  const std::string kinds = absl::StrJoin(
+      draft.kinds, " or ", [](std::string* out, GgufKind kind) { out->append(DrafterWord(kind)); });
+  return absl::NotFoundError(absl::StrCat("there is no ", kinds, kinds.empty() ? "" : " ",
+                                          "drafter for the model",
+                                          draft.small_model ? ", only the model itself" : ""));
+}
+
+absl::StatusOr<FileChoice> ChooseDraft(const Wanted& wanted, const HubDraft& draft, const Snapshot& snapshot,
+                                       GgufJudge judge) {
+  const std::string itself = NameOfCopy(draft.target, snapshot);
+  const WantedDrafter drafter = {draft.kinds, itself.empty() ? draft.target.filename().string() : itself,
+                                 HiddenSizeOfModel(draft.target), wanted.quant};
+  ASSIGN_OR_RETURN(const std::string name, ChooseDrafter(snapshot.names(), drafter, judge));
+  if (!name.empty()) return ChooseFiles(snapshot.names(), "", name, judge);
+  // In the model's own repository, only a quantization that the user names can be the smaller model.
+  const bool own = !itself.empty() || absl::EqualsIgnoreCase(RepoOfCachedModel(draft.target), wanted.repo);
+  if (!draft.small_model || (own && wanted.quant.empty())) return NoDrafter(draft);
+  ASSIGN_OR_RETURN(FileChoice choice, ChooseFiles(snapshot.names(), wanted.quant, "", judge));
+  if (choice.names.front() == itself) return NoDrafter(draft);
+  return choice;
+}
+
+// Provides each file of the model, and gives the path to open.
+absl::StatusOr<fs::path> Gather(const Wanted& wanted, Snapshot& snapshot) {
+  const auto judge = [&](const std::string& name) { return snapshot.Summarize(name); };
+  const bool seeks_draft = wanted.draft && KindOfQuant(wanted.quant) == GgufKind::kModel;
+  ASSIGN_OR_RETURN(const FileChoice choice,
+                   seeks_draft ? ChooseDraft(wanted, *wanted.draft, snapshot, judge)
+                               : ChooseFiles(snapshot.names(), wanted.quant, wanted.file, judge));
+  if (choice.gguf && snapshot.remote()) {
+    ASSIGN_OR_RETURN(const GgufSummary summary, judge(choice.names.front()));
+    RETURN_IF_ERROR(summary.usable);
+  }
+  const fs::path& folder = snapshot.folder();
   for (const std::string& name : choice.names) {
-    RETURN_IF_ERROR(provide(name));
-    if (name == "config.json") RETURN_IF_ERROR(ReadJsonConfig(snapshot / name).status());
+    RETURN_IF_ERROR(snapshot.Provide(name));
+    if (name == "config.json") RETURN_IF_ERROR(ReadJsonConfig(folder / name).status());
   }
   if (choice.names.back() == kSafetensorsIndex) {
-    ASSIGN_OR_RETURN(const std::vector<std::string> shards, ReadShardNames(snapshot / kSafetensorsIndex));
+    ASSIGN_OR_RETURN(const std::vector<std::string> shards, ReadShardNames(folder / kSafetensorsIndex));
     for (const std::string& shard : shards) {
-      if (!names.contains(shard))
+      if (!snapshot.names().contains(shard))
         return absl::NotFoundError(absl::StrCat("the shard ", Quoted(shard), " is missing"));
-      RETURN_IF_ERROR(provide(shard));
+      RETURN_IF_ERROR(snapshot.Provide(shard));
     }
   }
-  return choice.gguf ? snapshot / choice.names.front() : snapshot;
-}
-
-absl::StatusOr<fs::path> FindInSnapshot(const Wanted& wanted, const std::set<std::string>& names,
-                                        const fs::path& snapshot) {
-  return Gather(wanted, names, snapshot, [](const std::string&) { return absl::OkStatus(); });
+  return choice.gguf ? folder / choice.names.front() : folder;
 }
 
 // The error is that of the best snapshot.
 absl::StatusOr<fs::path> FindInCache(const Wanted& wanted, const fs::path& cache) {
   absl::Status status;
-  for (const fs::path& snapshot : RepoCache(cache, wanted.repo).Snapshots()) {
-    absl::StatusOr<fs::path> path = FindInSnapshot(wanted, FileNamesIn(snapshot), snapshot);
+  for (const fs::path& folder : RepoCache(cache, wanted.repo).Snapshots()) {
+    Snapshot snapshot(folder);
+    absl::StatusOr<fs::path> path = Gather(wanted, snapshot);
     if (path.ok()) return path;
     status.Update(path.status());
   }
@@ -79,31 +121,25 @@ absl::StatusOr<fs::path> Download(const Wanted& wanted, const HubOptions& option
                                   const std::function<bool()>& cancelled, bool in_a_hurry) {
   ASSIGN_OR_RETURN(const HubClient client, HubClient::Create(options, cancelled));
   ASSIGN_OR_RETURN(const RepoListing listing, ListRepo(client, wanted.repo, in_a_hurry));
-  std::set<std::string> names;
-  for (const auto& [name, file] : listing.files) names.insert(name);
-  const RepoCache cache(options.cache, wanted.repo);
-  const auto download = [&](const std::string& name) {
-    return InFile(name, DownloadFile(client, wanted.repo, listing.commit, listing.files.at(name)));
-  };
-  ASSIGN_OR_RETURN(fs::path path, Gather(wanted, names, cache.Snapshot(listing.commit), download));
-  RETURN_IF_ERROR(
-      cache.SetMainCommit(listing.commit));  // Last, so that a broken update leaves the old model in use.
+  Snapshot snapshot(client, wanted.repo, listing, in_a_hurry);
+  ASSIGN_OR_RETURN(fs::path path, Gather(wanted, snapshot));
+  // Last, so that a broken update leaves the old model in use.
+  RETURN_IF_ERROR(RepoCache(options.cache, wanted.repo).SetMainCommit(listing.commit));
   return path;
 }
 
-// Each model goes by a name that FetchModel resolves to it.
-void AddCachedModels(const std::string& repo, const fs::path& snapshot,
-                     std::map<std::string, fs::path>& models) {
-  const std::set<std::string> names = FileNamesIn(snapshot);
-  std::set<std::string> quants;
-  for (const std::string& name : names) {
-    if (IsGgufModelName(name)) quants.insert(QuantOfName(name));
+// Each model goes by a name that FetchModel resolves to it: its quant, or its whole stem where that is taken.
+void AddCachedModels(const std::string& repo, Snapshot snapshot, std::map<std::string, fs::path>& models) {
+  for (const std::string& name : snapshot.names()) {
+    if (!IsFirstGgufPart(name) || snapshot.Summarize(name)->kind != GgufKind::kModel) continue;
+    const std::string stem = StemOfName(name);
+    for (const std::string& quant : {QuantOfName(absl::StripSuffix(stem, "-imatrix")), stem}) {
+      if (Gather({repo, quant}, snapshot).value_or("") != snapshot.folder() / name) continue;
+      models.emplace(absl::StrCat(repo, ":", quant), snapshot.folder() / name);
+      break;
+    }
   }
-  if (quants.empty()) quants.insert("");
-  for (const std::string& quant : quants) {
-    const absl::StatusOr<fs::path> path = FindInSnapshot({repo, quant, ""}, names, snapshot);
-    if (path.ok()) models.emplace(absl::StrCat(repo, quant.empty() ? "" : ":", quant), *path);
-  }
+  if (Gather({repo}, snapshot).value_or("") == snapshot.folder()) models.emplace(repo, snapshot.folder());
 }
 
 }  // namespace
@@ -123,13 +159,20 @@ absl::StatusOr<fs::path> FetchModel(const HubModel& model, const HubOptions& opt
 std::vector<CachedModel> ListCachedModels(const fs::path& cache) {
   std::map<std::string, fs::path> models;
   for (const std::string& repo : CachedRepos(cache)) {
-    for (const fs::path& snapshot : RepoCache(cache, repo).Snapshots())
-      AddCachedModels(repo, snapshot, models);
+    for (const fs::path& folder : RepoCache(cache, repo).Snapshots())
+      AddCachedModels(repo, Snapshot(folder), models);
   }
   std::vector<CachedModel> list;
   list.reserve(models.size());
   for (const auto& [name, path] : models) list.push_back({name, path});
   return list;
+}
+
+std::string RepoOfCachedModel(const fs::path& path) {
+  for (fs::path folder = path; folder.has_relative_path(); folder = folder.parent_path()) {
+    if (folder.filename() == "snapshots") return RepoOfFolder(folder.parent_path());
+  }
+  return "";
 }
 
 }  // namespace iskra

@@ -13,15 +13,18 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "base/status_macros.h"
 #include "httplib.h"
 #include "loader/files/file.h"
+#include "loader/hub/retry_after.h"
 #include "spdlog/spdlog.h"
 
 namespace iskra {
@@ -29,6 +32,11 @@ namespace {
 
 constexpr int kMaxRedirects = 10;
 constexpr std::chrono::milliseconds kPollInterval{50};
+
+// The hub counts requests in windows of five minutes.
+constexpr absl::Duration kLongestWait = absl::Minutes(15);
+constexpr int kMostWaits = 10;
+constexpr std::string_view kWaitPayload = "iskra/wait";
 
 // Ends a request from another thread. httplib's own stop() waits for a connection attempt to time out.
 class Interrupter {
@@ -98,6 +106,28 @@ absl::Status ConnectionError(const Url& url, httplib::Error error) {
   return absl::UnavailableError(message);
 }
 
+absl::Status PassingError(const std::string& message, const httplib::Response& reply) {
+  std::string quotas;
+  for (auto [header, end] = reply.headers.equal_range("RateLimit"); header != end; ++header)
+    absl::StrAppend(&quotas, header->second, ",");
+  const absl::Time now = ParseHttpDate(reply.get_header_value("Date")).value_or(absl::Now());
+  const std::optional<absl::Duration> wait = AskedWait(reply.get_header_value("Retry-After"), quotas, now);
+  if (!wait) return absl::UnavailableError(message);
+  const std::string duration = absl::FormatDuration(absl::Ceil(*wait, absl::Seconds(1)));
+  const std::string asked = absl::StrCat(message, " and asks to wait ", duration);
+  if (*wait > kLongestWait) return absl::ResourceExhaustedError(asked + "; try again then");
+  absl::Status status = absl::UnavailableError(asked);
+  status.SetPayload(kWaitPayload, absl::Cord(duration));
+  return status;
+}
+
+std::optional<std::chrono::milliseconds> WaitOfError(const absl::Status& status) {
+  absl::Duration wait;
+  const auto payload = status.GetPayload(kWaitPayload);
+  if (!payload || !absl::ParseDuration(std::string(*payload), &wait)) return std::nullopt;
+  return absl::ToChronoMilliseconds(wait);
+}
+
 absl::Status ReplyError(const Url& url, const httplib::Response& reply) {
   std::string message = absl::StrCat(url.Origin(), " answered HTTP ", reply.status);
   if (reply.has_header("X-Error-Message"))
@@ -109,7 +139,7 @@ absl::Status ReplyError(const Url& url, const httplib::Response& reply) {
   }
   if (reply.status == 404) return absl::NotFoundError(message + ": no such repository or file");
   const bool passing = reply.status == 408 || reply.status == 429 || reply.status >= 500;
-  return passing ? absl::UnavailableError(message) : absl::FailedPreconditionError(message);
+  return passing ? PassingError(message, reply) : absl::FailedPreconditionError(message);
 }
 
 // Where in the file the body starts, or -1 if the reply does not carry the file.
@@ -141,7 +171,9 @@ absl::StatusOr<httplib::Response> Exchange(const HubOptions& options, const Url&
   UseCertificates(options, client);
   httplib::Headers headers = {{"User-Agent", "iskra"}, {"Accept-Encoding", "identity"}};
   RETURN_IF_ERROR(UseProxy(options, url, client, headers));
-  if (request.from > 0) headers.emplace("Range", absl::StrCat("bytes=", request.from, "-"));
+  const std::string last = request.until > 0 ? absl::StrCat(request.until - 1) : "";
+  if (request.from > 0 || !last.empty())
+    headers.emplace("Range", absl::StrCat("bytes=", request.from, "-", last));
   // As headers, because httplib would also put a client's own login into its plain CONNECT to a proxy.
   if (url.Origin() == endpoint.Origin() && !endpoint.credentials.empty()) {
     const auto [user, password] = UserAndPassword(endpoint);
@@ -244,13 +276,17 @@ absl::Status HubClient::Sleep(std::chrono::milliseconds duration) const {
 }
 
 absl::Status HubClient::Retry(int tries, const std::function<absl::Status(bool& advanced)>& attempt) const {
-  for (int failures = 0;;) {
+  for (int failures = 0, waits = 0;;) {
     bool advanced = false;
     absl::Status status = attempt(advanced);
-    failures = advanced ? 1 : failures + 1;
-    if (!absl::IsUnavailable(status) || failures >= tries) return status;
+    const std::optional<std::chrono::milliseconds> wait = tries > 1 ? WaitOfError(status) : std::nullopt;
+    if (advanced) failures = waits = 0;
+    ++(wait ? waits : failures);
+    if (!absl::IsUnavailable(status) || failures >= tries || waits > kMostWaits) return status;
     spdlog::warn("{}; trying again", status.message());
-    RETURN_IF_ERROR(Sleep(options_.retry_delay * (1 << (failures - 1))));
+    // The server has rounded its wait to whole seconds.
+    RETURN_IF_ERROR(
+        Sleep(wait ? *wait + options_.retry_delay : options_.retry_delay * (1 << (failures - 1))));
   }
 }
 

@@ -16,6 +16,7 @@ namespace iskra {
 struct HubRequest {
   Url url;
   int64_t from = 0;                   // The first byte wanted. A server may send the whole file instead.
+  int64_t until = 0;                  // One past the last, or 0 for the end of the file.
   std::chrono::seconds patience{30};  // For a connection, and for the next byte.
 
   // Gets each piece of the body with its position in the file, on another thread. An error ends the request.
@@ -42,7 +43,8 @@ class HubClient {
   absl::Status Sleep(std::chrono::milliseconds duration) const;
 
   // Repeats `attempt` while it gives Unavailable, with growing pauses, `tries` times in all. An attempt that
-  // has come further than any before sets its argument, and the count starts again.
+  // has come further than any before sets its argument, and the count starts again. Unless `tries`
+  // is 1, a wait that the server asks for takes the place of the pause, and is counted apart.
   absl::Status Retry(int tries, const std::function<absl::Status(bool& advanced)>& attempt) const;
 
  private:

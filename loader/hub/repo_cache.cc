@@ -112,12 +112,16 @@ absl::Status RepoCache::SetMainCommit(const std::string& commit) const {
 std::vector<std::string> CachedRepos(const fs::path& cache) {
   std::vector<std::string> repos;
   for (const fs::path& folder : Entries<fs::directory_iterator>(cache)) {
-    const std::string name = folder.filename().string();
-    if (!name.starts_with(kFolderPrefix)) continue;
-    const std::string repo = absl::StrReplaceAll(name.substr(kFolderPrefix.size()), {{"--", "/"}});
-    if (IsRepoName(repo)) repos.push_back(repo);
+    if (std::string repo = RepoOfFolder(folder); !repo.empty()) repos.push_back(std::move(repo));
   }
   return repos;
+}
+
+std::string RepoOfFolder(const fs::path& folder) {
+  const std::string name = folder.filename().string();
+  if (!name.starts_with(kFolderPrefix)) return "";
+  const std::string repo = absl::StrReplaceAll(name.substr(kFolderPrefix.size()), {{"--", "/"}});
+  return IsRepoName(repo) ? repo : "";
 }
 
 std::set<std::string> FileNamesIn(const fs::path& folder) {

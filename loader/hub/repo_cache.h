@@ -47,6 +47,9 @@ class RepoCache {
 
 std::vector<std::string> CachedRepos(const std::filesystem::path& cache);
 
+// Empty unless `folder` is named like a repository's.
+std::string RepoOfFolder(const std::filesystem::path& folder);
+
 // The files below `folder`, relative to it. A link without a target is left out.
 std::set<std::string> FileNamesIn(const std::filesystem::path& folder);
 

@@ -22,7 +22,7 @@ constexpr int kMaxPages = 200;  // Of 1000 files each.
 absl::StatusOr<json> GetJson(const HubClient& client, const Url& url, bool in_a_hurry,
                              std::string& next_page) {
   std::string text;
-  HubRequest request = {.url = url, .patience = std::chrono::seconds(in_a_hurry ? 2 : 15)};
+  HubRequest request = {.url = url, .patience = in_a_hurry ? kHurriedPatience : std::chrono::seconds(15)};
   request.receive = [&](int64_t, std::string_view bytes) {
     text += bytes;
     return text.size() <= kMaxPageBytes ? absl::OkStatus()

@@ -1,6 +1,7 @@
 // What a repository's main branch holds.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -20,6 +21,8 @@ struct RepoListing {
   std::string commit;
   std::map<std::string, RemoteFile> files;
 };
+
+inline constexpr std::chrono::seconds kHurriedPatience{2};
 
 // `in_a_hurry` gives up after one short try, for a caller that has the cache to fall back on.
 absl::StatusOr<RepoListing> ListRepo(const HubClient& client, const std::string& repo, bool in_a_hurry);

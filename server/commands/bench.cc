@@ -9,6 +9,7 @@
 #include "base/status_macros.h"
 #include "engine/checks/benchmark.h"
 #include "server/router/device_backend.h"
+#include "server/router/model_draft.h"
 #include "server/router/sizing.h"
 #include "server/settings/sampling_defaults.h"
 #include "server/settings/values.h"
@@ -64,8 +65,8 @@ absl::Status Bench(const BenchOptions& options, const Settings& settings) {
   ASSIGN_OR_RETURN(const double bandwidth, ReadBytesPerSecond(*device));
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, LoadModel(device, *checkpoint));
   EngineOptions engine = OneContextOptions(settings.model, checkpoint->spec().context);
-  const ModelDraft draft = OpenModelDraft(settings.model.draft, *checkpoint, [&](const ModelSettings& file) {
-    return FetchNamedModel({settings.server, file});
+  const ModelDraft draft = OpenModelDraft(settings.model.draft, *checkpoint, [&](const HubModel& wanted) {
+    return FetchFromHub(wanted, settings.server);
   });
   if (!draft.warnings.empty()) return absl::InvalidArgumentError(draft.warnings.front());
   engine.draft = draft.options;

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,7 @@ struct ModelDraft {
   DraftingOptions options;
   std::filesystem::path path;  // Of the drafter that was opened or tried, if it has a file of its own.
   std::vector<std::string> warnings;
+  std::optional<HubModel> missing;  // What the cache lacks, and a download may bring.
 };
 
 // A model whose header has been read. Thread-safe.

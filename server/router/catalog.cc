@@ -119,6 +119,15 @@ ModelInfo Describe(const std::string& id, const Layer& merged, std::vector<std::
           .warnings = std::move(resolved.notices)};
 }
 
+// A folder's drafter gives way to settings that say which drafter to look for.
+Layer WithoutOverruledDraft(Layer discovered, const Layer& settings) {
+  const DraftSettings draft = Resolve(settings).settings.model.draft;
+  const auto is_drafter = [](const std::string& type) { return type.starts_with("draft-"); };
+  if (!draft.hf_repo.empty() || std::ranges::any_of(draft.types, is_drafter))
+    std::erase_if(discovered, [](const Assignment& found) { return found.origin == "model-draft"; });
+  return discovered;
+}
+
 void AddModels(const CommandLine& command_line, const Preset& shared, const Candidates& candidates,
                Catalog& catalog) {
   const Layer environment = WithoutAlias(command_line.environment, catalog.warnings);
@@ -127,7 +136,9 @@ void AddModels(const CommandLine& command_line, const Preset& shared, const Cand
   const Preset no_section;
   for (const auto& [id, candidate] : candidates) {
     const Preset& section = candidate.section != nullptr ? *candidate.section : no_section;
-    const Layer merged = Merge({environment, common, candidate.discovered, section.layer, flags});
+    const Layer discovered =
+        WithoutOverruledDraft(candidate.discovered, Merge({environment, common, section.layer, flags}));
+    const Layer merged = Merge({environment, common, discovered, section.layer, flags});
     std::vector<std::string> errors = shared.errors;
     Append(errors, section.errors);
     if (errors.empty() && !NamesModel(merged)) {

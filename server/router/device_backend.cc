@@ -12,6 +12,7 @@
 #include "loader/model/checkpoint_text.h"
 #include "server/chat/chat_template.h"
 #include "server/router/driver_pool.h"
+#include "server/router/model_draft.h"
 #include "server/settings/sampling_defaults.h"
 
 namespace iskra {
@@ -90,7 +91,7 @@ class CheckpointFile final : public ModelFile {
 
   ModelDraft OpenDraft(const DraftSettings& settings) const override {
     return OpenModelDraft(settings, *checkpoint_,
-                          [&](const ModelSettings& draft) { return backend_->Locate(draft); });
+                          [&](const HubModel& draft) { return backend_->FindCached(draft); });
   }
 
   absl::StatusOr<std::shared_ptr<const LoadedWeights>> LoadWeights(
@@ -195,33 +196,15 @@ absl::StatusOr<std::shared_ptr<const ModelBackend>> OpenBackend(const ServerSett
   return std::make_shared<DeviceBackend>(std::move(device), HubOptionsFor(settings));
 }
 
-ModelDraft OpenModelDraft(const DraftSettings& settings, const Checkpoint& target, DraftLocator locate) {
-  if (!settings.enabled()) return {};
-  ModelDraft draft{{.most_tokens = std::min(settings.max_tokens, kMostDraftTokens),
-                    .simulated_acceptance = settings.simulated_acceptance}};
-  std::vector<std::string> types;
-  for (const std::string& type : settings.types) {
-    if (type.starts_with("ngram-")) draft.options.ngram = true;
-    if (type.starts_with("draft-")) types.push_back(type);
-  }
-  if (!settings.names_file() && types.empty()) return draft;
-  const auto open = [&]() -> absl::Status {
-    if (settings.names_file()) {
-      ASSIGN_OR_RETURN(draft.path, locate({.model = settings.model, .hf_repo = settings.hf_repo}));
-    }
-    ASSIGN_OR_RETURN(draft.options.source, OpenDraft(draft.path, types, target));
-    return absl::OkStatus();
-  };
-  if (const absl::Status status = open(); !status.ok())
-    draft.warnings.push_back(absl::StrCat("the draft cannot work: ", status.message()));
-  return draft;
+absl::StatusOr<std::filesystem::path> FetchFromHub(const HubModel& model, const ServerSettings& settings) {
+  return FetchModel(model, HubOptionsFor(settings));
 }
 
 absl::StatusOr<std::filesystem::path> FetchNamedModel(const Settings& settings) {
   const ModelSettings& model = settings.model;
   if (!model.model.empty()) return model.model;
   if (model.hf_repo.empty()) return absl::InvalidArgumentError("name a model with -m PATH or -hf ORG/REPO");
-  return FetchModel({model.hf_repo, model.hf_file}, HubOptionsFor(settings.server));
+  return FetchFromHub({model.hf_repo, model.hf_file}, settings.server);
 }
 
 }  // namespace iskra

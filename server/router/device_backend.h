@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <memory>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/router/backend.h"
 #include "server/settings/settings.h"
@@ -21,10 +20,6 @@ absl::StatusOr<std::shared_ptr<const ModelBackend>> OpenBackend(const ServerSett
 // For commands that take one model: the path of --model, or of --hf-repo after any download.
 absl::StatusOr<std::filesystem::path> FetchNamedModel(const Settings& settings);
 
-class Checkpoint;
-
-using DraftLocator = absl::FunctionRef<absl::StatusOr<std::filesystem::path>(const ModelSettings& draft)>;
-
-ModelDraft OpenModelDraft(const DraftSettings& settings, const Checkpoint& target, DraftLocator locate);
+absl::StatusOr<std::filesystem::path> FetchFromHub(const HubModel& model, const ServerSettings& settings);
 
 }  // namespace iskra

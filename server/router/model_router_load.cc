@@ -115,12 +115,11 @@ void ModelRouter::OpenDraft(ModelSlot& slot, Incoming& incoming) {
     slot.sources = incoming.sources;
   };
   open();
-  const HubModel hub{settings.hf_repo};
-  if (!settings.enabled() || !settings.model.empty() || hub.repo.empty() || backend_->FindCached(hub).ok())
-    return;
-  const absl::Status downloaded = Download(slot, hub).status();
+  if (!incoming.draft.missing) return;
+  const absl::Status downloaded = Download(slot, *incoming.draft.missing).status();
   if (downloaded.ok()) return open();
-  incoming.draft.warnings = {absl::StrCat("the draft cannot work: ", downloaded.message())};
+  if (!incoming.draft.warnings.empty())
+    incoming.draft.warnings = {absl::StrCat("the draft cannot work: ", downloaded.message())};
 }
 
 absl::StatusOr<std::filesystem::path> ModelRouter::Download(ModelSlot& slot, const HubModel& model) {

@@ -6,6 +6,7 @@
 #include "absl/log/check.h"
 #include "loader/files/gguf.h"
 #include "loader/files/safetensors.h"
+#include "loader/hub/gguf_summary.h"
 #include "loader/model/checkpoint.h"
 #include "loader/model/checkpoint_text.h"
 #include "loader/quantized/quantized.h"
@@ -54,6 +55,7 @@ void OpenAsModel(const std::filesystem::path& path) {
 void FuzzGguf(std::string_view input) {
   for (const size_t zeros : {size_t{0}, kTensorRoom}) {
     WriteInput("model.gguf", input, zeros);
+    SummarizeGguf("model.gguf");
     const absl::StatusOr<Gguf> gguf = ReadGguf("model.gguf");
     if (!gguf.ok()) continue;
     ReadLastBytes(gguf->weights);

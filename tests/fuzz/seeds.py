@@ -87,11 +87,17 @@ def _types(_: Path) -> Iterator[bytes]:
         yield f"p\0{json.dumps(schema)}".encode()
 
 
+def _wait(_: Path) -> Iterator[bytes]:
+    yield b'120\0"api";r=0;t=55, "pages";r=3;t=9'
+    yield b"Sun, 06 Nov 1994 08:49:37 GMT"
+
+
 SEEDS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     "ini": _ini,
     "jinja": _jinja,
     "reply": _reply,
     "types": _types,
+    "wait": _wait,
     "gguf": _gguf,
     "safetensors": _safetensors,
 }

@@ -12,6 +12,9 @@ void FuzzGguf(std::string_view input);
 // A header, the folder's config.json and the first of the data, with a zero byte between each two.
 void FuzzSafetensors(std::string_view input);
 
+// Retry-After, and after a zero byte RateLimit.
+void FuzzWait(std::string_view input);
+
 void FuzzIni(std::string_view input);
 
 // A template, and after a zero byte its variables as JSON.

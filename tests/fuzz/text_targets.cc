@@ -1,8 +1,9 @@
-// The parsers of presets, templates and replies.
+// The parsers of presets, templates, replies and the hub's headers.
 #include <memory>
 #include <vector>
 
 #include "absl/log/check.h"
+#include "loader/hub/retry_after.h"
 #include "nlohmann/json.hpp"
 #include "server/jinja/template.h"
 #include "server/jinja/values/from_json.h"
@@ -35,6 +36,12 @@ std::vector<Piece> ParseInSteps(const ParserOptions& options, std::string_view r
 }
 
 }  // namespace
+
+void FuzzWait(std::string_view input) {
+  const auto [retry_after, rate_limit] = SplitAtZero(input);
+  CHECK(AskedWait(retry_after, rate_limit, absl::UnixEpoch()).value_or(absl::ZeroDuration()) >=
+        absl::ZeroDuration());
+}
 
 void FuzzIni(std::string_view input) { ParsePresets(input, "models.ini").IgnoreError(); }
 

@@ -6,6 +6,7 @@ import select
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from email.message import Message
@@ -30,6 +31,10 @@ def etag(name: str, data: bytes) -> str:
     return hashlib.sha256(data).hexdigest() if in_lfs(name) else git_hash(data)
 
 
+def is_closed(span: str | None) -> bool:
+    return span is not None and not span.endswith("-")
+
+
 class MockHub(ThreadingHTTPServer):
     """It also acts as a proxy, but only for `tunnel_port`, where another mock listens."""
 
@@ -46,12 +51,23 @@ class MockHub(ThreadingHTTPServer):
         self.tunnel_port = 0
         # For the next file requests: a status, "cut", "stall", "flip", "pad" or "whole".
         self.faults: list[int | str] = []
+        self.header_faults: list[int | str] = []  # The same, for the requests that `peeks` lists.
+        self.limited_until = 0.0  # Until this time on the monotonic clock, requests for `limited` get a 429.
+        self.limited = "/"
+        self.limit_headers: dict[str, str] = {}
         self.edit_entry: Callable[[Entry], Entry] = lambda entry: entry
         self.stalled = threading.Event()
         self.released = threading.Event()
 
     def downloads(self) -> list[tuple[str, str | None]]:
-        """The name and Range header of each request for a file."""
+        """The name and Range header of each request for a file up to its end."""
+        return [(name, span) for name, span in self.file_requests() if not is_closed(span)]
+
+    def peeks(self) -> list[tuple[str, str | None]]:
+        """Likewise, of each request for a range with two ends, which is how headers are read."""
+        return [(name, span) for name, span in self.file_requests() if is_closed(span)]
+
+    def file_requests(self) -> list[tuple[str, str | None]]:
         return [
             (unquote(urlsplit(path).path).split("/", 5)[5], headers["Range"])
             for path, headers in self.requests
@@ -90,6 +106,8 @@ class Handler(BaseHTTPRequestHandler):
         path = unquote(url.path)
         if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.reply(401)
+        elif time.monotonic() < hub.limited_until and hub.limited in path:
+            self.reply(429, headers=hub.limit_headers)
         elif path == f"/api/models/{REPO}/revision/main":
             self.reply(200, json.dumps({"id": REPO, "sha": hub.commit}).encode())
         elif path == f"/api/models/{REPO}/tree/{hub.commit}":
@@ -98,7 +116,8 @@ class Handler(BaseHTTPRequestHandler):
             if hub.storage:
                 self.reply(302, headers={"Location": f"{hub.storage.url}{quote(path)}?Signature=a~b_"})
             else:
-                self.send_file(name, hub.faults.pop(0) if hub.faults else "")
+                faults = hub.header_faults if is_closed(self.headers["Range"]) else hub.faults
+                self.send_file(name, faults.pop(0) if faults else "")
         else:
             self.reply(404)
 
@@ -116,13 +135,14 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server
         data = hub.files[name]
         headers = {"ETag": f'"{etag(name, data)}"', "X-Repo-Commit": hub.commit}
-        first = 0 if fault == "whole" else int(self.headers.get("Range", "bytes=0-")[6:-1])
-        if first:
-            headers["Content-Range"] = f"bytes {first}-{len(data) - 1}/{len(data)}"
-        body = data[first:]
+        span = None if fault == "whole" else self.headers["Range"]
+        first, last = (span or "bytes=0-").removeprefix("bytes=").split("-")
+        body = data[int(first) : int(last) + 1 if last else None]
+        if span:
+            headers["Content-Range"] = f"bytes {first}-{int(first) + len(body) - 1}/{len(data)}"
         faulty = {"cut": body[:1000], "stall": body[:1000], "flip": body[::-1], "pad": body * 2}
         sent = faulty.get(fault, body)
-        self.reply(206 if first else 200, sent, headers, max(len(body), len(sent)))
+        self.reply(206 if span else 200, sent, headers, max(len(body), len(sent)))
         if fault == "stall":
             hub.stalled.set()
             hub.released.wait()

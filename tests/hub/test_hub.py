@@ -2,9 +2,9 @@
 
 import base64
 import json
+import math
 import os
 import pty
-import random
 import socket
 import ssl
 import subprocess
@@ -14,11 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.hub.mock_hub import REPO, etag, running_hub
-from tests.support.paths import built
+from tests.hub.mock_hub import REPO, running_hub
+from tests.hub.user import DATA, EIGHT, NAME, finish, gguf
 
-NAME = "m-Q4_K_M.gguf"
-DATA = random.Random(0).randbytes(1_200_000)
 CONFIG = {
     "model_type": "llama",
     "num_hidden_layers": 1,
@@ -27,45 +25,6 @@ CONFIG = {
     "num_attention_heads": 1,
     "vocab_size": 8,
 }
-
-
-class User:
-    def __init__(self, home, hub):
-        self.env = {"HOME": str(home), "HF_ENDPOINT": hub.url}
-        self.cache = home / ".cache/huggingface/hub"
-        self.blob = self.cache / "models--org--model/blobs" / etag(NAME, DATA)
-        self.partial = self.blob.with_suffix(".incomplete")
-
-    def start(self, *arguments, stderr=subprocess.STDOUT, **env):
-        command = [built("tests/hub/fetch"), *arguments]
-        return subprocess.Popen(command, env=self.env | env, stdout=subprocess.PIPE, stderr=stderr, text=True)
-
-    def fetch(self, *arguments, **env):
-        return Path(finish(self.start(*arguments or [REPO], **env)).splitlines()[-1])
-
-    def error(self, *arguments, **env):
-        return finish(self.start(*arguments or [REPO], **env), status=1)
-
-    def cached_models(self):
-        return finish(self.start()).splitlines()
-
-
-def finish(process, status=0):
-    output = process.communicate(timeout=120)[0]
-    assert process.returncode == status, output
-    return output
-
-
-@pytest.fixture
-def hub():
-    with running_hub() as hub:
-        hub.files = {NAME: DATA, "m-Q8_0.gguf": b"eight", "mmproj-Q8_0.gguf": b"eyes", "README.md": b"hello"}
-        yield hub
-
-
-@pytest.fixture
-def user(tmp_path, hub):
-    return User(tmp_path, hub)
 
 
 @pytest.fixture
@@ -99,9 +58,9 @@ def test_downloads_once(hub, user):
 
 def test_takes_split_parts_and_named_files(hub, user):
     parts = [f"Q6_K/a b+#-Q6_K-0000{part}-of-00002.gguf" for part in (1, 2)]
-    hub.files |= {parts[0]: b"one", parts[1]: b"two"}
-    assert user.fetch(f"{REPO}:q6_k").read_bytes() == b"one"
-    assert user.fetch(REPO, "m-Q8_0.gguf").read_bytes() == b"eight"
+    hub.files |= {part: gguf(keys={"split.count": 2}, tensor=part) for part in parts}
+    assert user.fetch(f"{REPO}:q6_k").name == Path(parts[0]).name
+    assert user.fetch(REPO, "m-Q8_0.gguf").read_bytes() == EIGHT
     assert [name for name, _ in hub.downloads()] == [*parts, "m-Q8_0.gguf"]
     assert user.cached_models() == [f"{REPO}:Q6_K", f"{REPO}:Q8_0"]
 
@@ -143,7 +102,7 @@ def test_shares_the_cache_with_huggingface_hub(hub, user):
     hub.commit = "b" * 40
     assert user.fetch() == Path(library.hf_hub_download(REPO, NAME, local_files_only=True, **options))
     scan = library.scan_cache_dir(user.cache)
-    assert (scan.warnings, scan.size_on_disk) == ([], len(DATA) + 5)
+    assert (scan.warnings, scan.size_on_disk) == ([], len(DATA) + len(EIGHT))
 
 
 @pytest.mark.parametrize(
@@ -169,6 +128,35 @@ def test_keeps_no_bad_download(hub, user, faults, message):
     assert message in error and NAME in error
     assert not user.blob.exists() and user.partial.stat().st_size == 0
     assert user.cached_models() == []
+
+
+@pytest.mark.parametrize("limited", ["/api/", "/resolve/"])
+@pytest.mark.parametrize("headers", [{"Retry-After": "1"}, {"RateLimit": '"api";r=0;t=1'}])
+def test_waits_as_long_as_a_429_asks(hub, user, limited, headers):
+    hub.limited, hub.limit_headers, hub.limited_until = limited, headers, math.inf
+    process = user.start(REPO)
+    assert "HTTP 429 and asks to wait 1s" in process.stdout.readline()
+    hub.limited_until = time.monotonic() + 0.5
+    assert finish(process).count("HTTP 429") <= 1
+    assert user.blob.read_bytes() == DATA
+
+
+def test_a_wait_for_the_hub_has_an_end(hub, user):
+    hub.limit_headers, hub.limited_until = {"Retry-After": "86400"}, math.inf
+    assert "asks to wait 24h" in user.error()
+    hub.limit_headers = {"Retry-After": "0"}
+    assert "HTTP 429" in user.error()
+    hub.limit_headers = {"Retry-After": "600"}
+    process = user.start(REPO)
+    assert "asks to wait 10m" in process.stdout.readline()
+    process.terminate()
+    assert "CANCELLED" in finish(process, status=1)
+
+
+def test_a_cached_model_does_not_wait_for_a_429(hub, user):
+    path = user.fetch()
+    hub.limit_headers, hub.limited_until = {"Retry-After": "600"}, math.inf
+    assert user.fetch() == path
 
 
 def test_starts_over_when_old_bytes_are_wrong(hub, user):
@@ -206,10 +194,10 @@ def test_starts_from_the_cache(hub, user):
 
 
 def test_follows_the_main_branch(hub, user):
-    old, eight = user.fetch(), user.fetch(f"{REPO}:Q8_0")
-    hub.commit, hub.files[NAME], hub.faults = "b" * 40, b"better", ["flip"]
+    old, eight, better = user.fetch(), user.fetch(f"{REPO}:Q8_0"), gguf(size=900)
+    hub.commit, hub.files[NAME], hub.faults = "b" * 40, better, ["flip"]
     assert user.fetch() == user.fetch(HF_HUB_OFFLINE="1") == old
-    assert user.fetch().read_bytes() == user.fetch(HF_HUB_OFFLINE="1").read_bytes() == b"better"
+    assert user.fetch().read_bytes() == user.fetch(HF_HUB_OFFLINE="1").read_bytes() == better
     assert user.fetch(f"{REPO}:Q8_0", HF_HUB_OFFLINE="1") == eight
 
 
@@ -221,8 +209,8 @@ def test_the_token_goes_to_the_hub_alone(hub, user):
         hub.storage.files, hub.storage.faults = hub.files, ["cut"]
         assert user.fetch(HF_TOKEN="hf_secret").read_bytes() == DATA
         (user.cache.parent / "token").write_text("hf_secret\r\n")
-        assert user.fetch(f"{REPO}:Q8_0").read_bytes() == b"eight"
-    assert len(hub.storage.requests) == 3
+        assert user.fetch(f"{REPO}:Q8_0").read_bytes() == EIGHT
+    assert len(hub.storage.downloads()) == 3 and len(hub.storage.peeks()) == 2
     for path, headers in hub.storage.requests:
         assert path.endswith("?Signature=a~b_") and "Authorization" not in headers
 
@@ -272,7 +260,7 @@ def test_checks_certificates(secure_hub, hub, user, certificate):
 def test_tunnels_through_a_proxy(secure_hub, hub, user, certificate):
     hub.tunnel_port = secure_hub.server_port
     user.env |= {"SSL_CERT_FILE": certificate, "HTTPS_PROXY": hub.url.replace("//", "//me:p%40ss@")}
-    assert user.fetch(f"{REPO}:Q8_0", NO_PROXY="example.test,127.0.0.1").read_bytes() == b"eight"
+    assert user.fetch(f"{REPO}:Q8_0", NO_PROXY="example.test,127.0.0.1").read_bytes() == EIGHT
     assert hub.requests == []
     assert user.fetch(HF_TOKEN="hf_secret").read_bytes() == DATA
     login = f"Basic {base64.b64encode(b'me:p@ss').decode()}"

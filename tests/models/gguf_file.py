@@ -58,7 +58,7 @@ def _scalar(value: Scalar) -> bytes:
     return struct.pack("<" + _TYPES[type(value)][1], value)
 
 
-def _header(metadata: Metadata, tensors: Sequence[Tensor]) -> bytes:
+def header_bytes(metadata: Metadata, tensors: Sequence[Tensor]) -> bytes:
     fields = [b"GGUF", struct.pack("<IQQ", 3, len(tensors), len(metadata))]
     for key, value in metadata.items():
         fields.append(_scalar(key))
@@ -78,7 +78,7 @@ def _header(metadata: Metadata, tensors: Sequence[Tensor]) -> bytes:
 
 def _write_part(path: Path, metadata: Metadata, tensors: Sequence[Tensor]) -> None:
     with path.open("wb") as file:
-        file.write(_header(metadata, tensors))
+        file.write(header_bytes(metadata, tensors))
         file.write(bytes(-file.tell() % _ALIGNMENT))
         for tensor in tensors:
             written = sum(file.write(piece.data) for piece in tensor.pieces)

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from tests.models.drafters import DRAFTERS, write_random_drafter
 from tests.models.gguf_file import write_gguf
-from tests.models.random_model import write_random_model
+from tests.models.random_model import RandomWeights, write_model, write_random_model
 from tests.models.shapes import SHAPES
+from tests.models.vocabulary import TOKENIZER_CONFIG, tokenizer_metadata, word_tokenizer
 from tests.router.calls import chat, content, statuses
 
 SCHEMA = {"type": "array", "items": {"enum": ["ab", "cd"]}, "minItems": 12}
@@ -103,6 +104,28 @@ def test_a_draft_that_cannot_work_is_a_warning(route, random_model, tmp_path):
     for i, cause in enumerate(causes.values()):
         assert content(chat(server, str(i)))
         assert cause in " ".join(statuses(server)[str(i)]["warnings"])
+
+
+def test_a_small_model_needs_the_same_tokens(route, random_model, tmp_path):
+    def with_tokens(name, renamed, size=1024):
+        shape = replace(SHAPES["tiny-llama"], vocab=size)
+        metadata = tokenizer_metadata(word_tokenizer(size), TOKENIZER_CONFIG, "llama-bpe")
+        metadata["tokenizer.ggml.tokens"] = [
+            renamed.get(text, text) for text in metadata["tokenizer.ggml.tokens"]
+        ]
+        return write_model(tmp_path / name, shape, "Q8_0", metadata, RandomWeights(shape, 0).tensor, 1)
+
+    drafts = {
+        "swapped": with_tokens("swapped.gguf", {"Ġab": "Ġcd", "Ġcd": "Ġab"}),
+        "padded": with_tokens("padded.gguf", {"<|im_start|>": "<|reserved|>"}, size=1056),
+    }
+    server = route(
+        f"[*]\nm = {random_model()}\nc = 512\nignore-eos = on\n"
+        + "".join(f"[{name}]\nmd = {path}\n" for name, path in drafts.items())
+    )
+    assert "draft_n" not in chat(server, "swapped").json()["timings"]
+    assert "is ' cd' and the model's is ' ab'" in " ".join(statuses(server)["swapped"]["warnings"])
+    assert chat(server, "padded", max_tokens=12).json()["timings"]["draft_n"] > 0
 
 
 def test_a_draft_that_exceeds_the_budget_is_left_out(route, random_model):
