@@ -102,23 +102,6 @@ absl::StatusOr<FileChoice> WithParts(const std::set<std::string>& names, const s
   return choice;
 }
 
-absl::StatusOr<FileChoice> ChooseSafetensors(const std::set<std::string>& names) {
-  std::string weights(kSafetensorsFile);
-  if (!names.contains(weights)) weights = kSafetensorsIndex;
-  if (!names.contains(weights))
-    return absl::NotFoundError("there is neither a GGUF model nor model.safetensors");
-  FileChoice choice;
-  for (const char* name : kRequiredFiles) {
-    if (!names.contains(name)) return Missing(name);
-    choice.names.emplace_back(name);
-  }
-  for (const char* name : kOptionalFiles) {
-    if (names.contains(name)) choice.names.emplace_back(name);
-  }
-  choice.names.push_back(weights);
-  return choice;
-}
-
 absl::Status NoSuchModel(std::string_view wanted, std::vector<std::string> models) {
   constexpr size_t kMostListed = 40;
   if (models.empty())
@@ -132,6 +115,24 @@ absl::Status NoSuchModel(std::string_view wanted, std::vector<std::string> model
 }
 
 }  // namespace
+
+absl::StatusOr<FileChoice> ChooseSafetensors(const std::set<std::string>& names, bool drafter) {
+  std::string weights(kSafetensorsFile);
+  if (!names.contains(weights)) weights = kSafetensorsIndex;
+  if (!names.contains(weights))
+    return absl::NotFoundError("there is neither a GGUF model nor model.safetensors");
+  FileChoice choice{.drafter = drafter};
+  for (const std::string_view name : kRequiredFiles) {
+    if (drafter && name == kRequiredFiles.back()) continue;  // It has its target's tokenizer.
+    if (!names.contains(std::string(name))) return Missing(name);
+    choice.names.emplace_back(name);
+  }
+  for (const char* name : kOptionalFiles) {
+    if (names.contains(name)) choice.names.emplace_back(name);
+  }
+  choice.names.push_back(weights);
+  return choice;
+}
 
 absl::StatusOr<FileChoice> ChooseFiles(const std::set<std::string>& names, std::string_view quant,
                                        std::string_view file, GgufJudge judge) {
@@ -147,7 +148,7 @@ absl::StatusOr<FileChoice> ChooseFiles(const std::set<std::string>& names, std::
   }
   ASSIGN_OR_RETURN(const std::string model, FindOrDefault(names, GgufKind::kModel, quant, judge));
   if (!model.empty()) return WithParts(names, model);
-  if (quant.empty()) return ChooseSafetensors(names);
+  if (quant.empty()) return ChooseSafetensors(names, /*drafter=*/false);
   return NoSuchModel(absl::StrCat("model with the quantization ", Quoted(quant)), FirstParts(names));
 }
 

@@ -22,7 +22,10 @@ struct FileChoice {
   // The parts of a GGUF model in order; or the settings, tokenizer and templates of a safetensors model, with
   // model.safetensors or the index of its shards last.
   std::vector<std::string> names;
+  bool drafter = false;  // In safetensors.
 };
+
+absl::StatusOr<FileChoice> ChooseSafetensors(const std::set<std::string>& names, bool drafter);
 
 // `file` wins over `quant`. With neither, it is Q4_K_M, else Q8_0, else the first GGUF model, else
 // safetensors. A quant such as "dspark" or "dspark-Q4_1" chooses among the drafters of that kind.

@@ -19,7 +19,8 @@
 #include "loader/hub/repo_cache.h"
 #include "loader/hub/repo_listing.h"
 #include "loader/hub/snapshot.h"
-#include "loader/model/read_config.h"
+#include "loader/model/checkpoint.h"
+#include "loader/model/drafters/stored_drafter.h"
 #include "spdlog/spdlog.h"
 
 namespace iskra {
@@ -62,7 +63,7 @@ absl::Status NoDrafter(const HubDraft& draft) {
                                           draft.small_model ? ", only the model itself" : ""));
 }
 
-absl::StatusOr<FileChoice> ChooseDraft(const Wanted& wanted, const HubDraft& draft, const Snapshot& snapshot,
+absl::StatusOr<FileChoice> ChooseDraft(const Wanted& wanted, const HubDraft& draft, Snapshot& snapshot,
                                        GgufJudge judge) {
   const std::string itself = NameOfCopy(draft.target, snapshot);
   const WantedDrafter drafter = {draft.kinds, itself.empty() ? draft.target.filename().string() : itself,
@@ -71,6 +72,12 @@ absl::StatusOr<FileChoice> ChooseDraft(const Wanted& wanted, const HubDraft& dra
   if (!name.empty()) return ChooseFiles(snapshot.names(), "", name, judge);
   // In the model's own repository, only a quantization that the user names can be the smaller model.
   const bool own = !itself.empty() || absl::EqualsIgnoreCase(RepoOfCachedModel(draft.target), wanted.repo);
+  if (!own && wanted.quant.empty() && snapshot.names().contains("config.json")) {
+    RETURN_IF_ERROR(snapshot.Provide("config.json"));
+    const std::string_view word = SafetensorsDrafterWord(snapshot.folder()).value_or("");
+    if (std::ranges::contains(draft.kinds, word, DrafterWord))
+      return ChooseSafetensors(snapshot.names(), /*drafter=*/true);
+  }
   if (!draft.small_model || (own && wanted.quant.empty())) return NoDrafter(draft);
   ASSIGN_OR_RETURN(FileChoice choice, ChooseFiles(snapshot.names(), wanted.quant, "", judge));
   if (choice.names.front() == itself) return NoDrafter(draft);
@@ -91,7 +98,7 @@ absl::StatusOr<fs::path> Gather(const Wanted& wanted, Snapshot& snapshot) {
   const fs::path& folder = snapshot.folder();
   for (const std::string& name : choice.names) {
     RETURN_IF_ERROR(snapshot.Provide(name));
-    if (name == "config.json") RETURN_IF_ERROR(ReadJsonConfig(folder / name).status());
+    if (name == "config.json" && !choice.drafter) RETURN_IF_ERROR(Checkpoint::CheckConfig(folder));
   }
   if (choice.names.back() == kSafetensorsIndex) {
     ASSIGN_OR_RETURN(const std::vector<std::string> shards, ReadShardNames(folder / kSafetensorsIndex));

@@ -24,6 +24,11 @@ absl::StatusOr<std::shared_ptr<const Checkpoint>> Checkpoint::Open(const std::fi
   return checkpoint;
 }
 
+absl::Status Checkpoint::CheckConfig(const std::filesystem::path& folder) {
+  ASSIGN_OR_RETURN(ModelFiles files, OpenModelConfig(folder));
+  return ModelReader(files).Build();
+}
+
 int64_t Checkpoint::parameters() const {
   int64_t total = 0;
   for (const StoredTensor& tensor : tensors_ | std::views::values) total += tensor.rows() * tensor.columns();

@@ -24,6 +24,8 @@ class Checkpoint {
   // settings imply, and nothing that would change results has been passed over. `path` may also be a
   // .safetensors file in a model's folder. The files stay open for as long as the checkpoint lives.
   static absl::StatusOr<std::shared_ptr<const Checkpoint>> Open(const std::filesystem::path& path);
+  // Refuses what Open would for a folder's config.json, so the weights need not be there yet.
+  static absl::Status CheckConfig(const std::filesystem::path& folder);
 
   const std::filesystem::path& path() const { return path_; }  // The GGUF file or the folder.
   const ModelSpec& spec() const { return spec_; }

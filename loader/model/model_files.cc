@@ -75,8 +75,7 @@ bool NamesSafetensors(const std::filesystem::path& path) {
   return path.extension() == ".safetensors" || FolderOf(path) == path;
 }
 
-absl::StatusOr<ModelFiles> OpenModelFiles(const std::filesystem::path& path, bool with_mtp) {
-  if (!NamesSafetensors(path)) return OpenGgufFiles(path);
+absl::StatusOr<ModelFiles> OpenModelConfig(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(ModelFiles files, OpenConfig(path));
   const std::filesystem::path config = files.fields.path();
   const std::string model_type = files.fields.Text("model_type");
@@ -87,6 +86,12 @@ absl::StatusOr<ModelFiles> OpenModelFiles(const std::filesystem::path& path, boo
     ASSIGN_OR_RETURN(files.fields, Fields::FromJsonFile(config, "text_config"));
     files.tied |= files.fields.Flag("tie_word_embeddings", false);
   }
+  return files;
+}
+
+absl::StatusOr<ModelFiles> OpenModelFiles(const std::filesystem::path& path, bool with_mtp) {
+  if (!NamesSafetensors(path)) return OpenGgufFiles(path);
+  ASSIGN_OR_RETURN(ModelFiles files, OpenModelConfig(path));
   return WithSafetensors(std::move(files), path, with_mtp);
 }
 

@@ -29,6 +29,9 @@ struct ModelFiles {
 // they lie unless `with_mtp`.
 absl::StatusOr<ModelFiles> OpenModelFiles(const std::filesystem::path& path, bool with_mtp = false);
 
+// The same for safetensors, but with no tensors.
+absl::StatusOr<ModelFiles> OpenModelConfig(const std::filesystem::path& path);
+
 // Whether `path` is a folder or a .safetensors file, and the config.json that goes with such a path.
 bool NamesSafetensors(const std::filesystem::path& path);
 absl::StatusOr<Fields> ReadConfig(const std::filesystem::path& path);

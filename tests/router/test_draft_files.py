@@ -3,10 +3,11 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from tests.hub.mock_hub import REPO, running_hub
-from tests.models.drafters import DRAFTERS, write_random_drafter
+from tests.models.drafters import DRAFTERS, drafter_parameters, write_drafter_folder, write_random_drafter
 from tests.models.gguf_file import write_gguf
 from tests.router.calls import chat, content, statuses
 
@@ -21,6 +22,14 @@ def files(random_model, tmp_path_factory):
     }
     paths = {
         name: write_random_drafter(folder / f"{name}.gguf", own, "Q4_1") for name, own in drafters.items()
+    }
+    random = np.random.default_rng(0)
+    weights = {
+        part.name: random.normal(0, 0.05, part.shape) for part in drafter_parameters(drafters["dflash"])
+    }
+    paths |= {
+        path.name: path
+        for path in write_drafter_folder(folder / "dflash", drafters["dflash"], weights).iterdir()
     }
     paths["imatrix"] = write_gguf(folder / "imatrix.gguf", {"general.type": "imatrix"}, [])
     return paths | {"model": random_model("tiny-qwen35"), "with-head": random_model("tiny-qwen35-mtp")}
@@ -152,3 +161,10 @@ def test_a_small_model_drafts_although_it_has_a_drafter_of_its_own(on_hub, files
     server, hub = on_hub(contents, f"[m]\nm = {files['model']}\nhfd = {REPO}")
     assert outcome(server, "m") == (True, "")
     assert fetched(hub) == ["small-Q8_0.gguf"]
+
+
+@pytest.mark.parametrize("kinds", ["", "spec-type = draft-dflash"])
+def test_a_drafter_in_safetensors_needs_no_tokenizer(on_hub, files, kinds):
+    contents = {name: name for name in ("config.json", "model.safetensors")}
+    server, _ = on_hub(contents, f"[m]\nm = {files['model']}\nhfd = {REPO}\n{kinds}")
+    assert outcome(server, "m") == (True, "")
