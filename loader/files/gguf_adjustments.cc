@@ -19,6 +19,12 @@ const StoredTensor* Sibling(const TensorFiles& stored, std::string_view name, st
   return absl::ConsumeSuffix(&name, ending) ? stored.Find(absl::StrCat(name, other_ending)) : nullptr;
 }
 
+// Gemma 4's router has a tensor of this name that scales its input instead.
+bool ScalesMatrix(const TensorFiles& stored, const StoredTensor& tensor) {
+  return Sibling(stored, tensor.name, ".scale", ".weight") != nullptr &&
+         !(tensor.name.ends_with(".ffn_gate_inp.scale") && tensor.columns() > 1);
+}
+
 // Converters leave out a scale of 1, so a missing one is no error.
 absl::Status AttachScale(const StoredTensor& scale, StoredTensor& matrix) {
   const int64_t count = scale.rows() * scale.columns();
@@ -49,12 +55,12 @@ absl::StatusOr<TensorFiles> AdjustGgufTensors(const GgufMetadata& metadata, cons
     std::vector<StoredTensor> tensors;
     for (const StoredTensor& tensor : stored.tensors()) {
       // An input scale only serves to quantize activations.
-      if (tensor.file != file || Sibling(stored, tensor.name, ".scale", ".weight") != nullptr ||
+      if (tensor.file != file || ScalesMatrix(stored, tensor) ||
           Sibling(stored, tensor.name, ".input_scale", ".weight") != nullptr)
         continue;
       StoredTensor& kept = tensors.emplace_back(tensor);
-      if (const StoredTensor* scale = Sibling(stored, tensor.name, ".weight", ".scale"))
-        RETURN_IF_ERROR(AttachScale(*scale, kept));
+      const StoredTensor* scale = Sibling(stored, tensor.name, ".weight", ".scale");
+      if (scale != nullptr && ScalesMatrix(stored, *scale)) RETURN_IF_ERROR(AttachScale(*scale, kept));
       if (const auto found = rotations.find(tensor.name); found != rotations.end())
         kept.adjustments.input = found->second;
     }

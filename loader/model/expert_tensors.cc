@@ -69,4 +69,21 @@ TensorSpec ExpertTable(TensorSpec tensor, int experts) {
   return tensor;
 }
 
+TensorSpec ScaledExperts(TensorSpec tensor, TensorSpec scales) {
+  tensor.take = [plain = tensor, scales = std::move(scales)](
+                    TensorMatcher& matcher, const TensorSpec& /*wanted*/) -> absl::StatusOr<StoredTensor> {
+    ASSIGN_OR_RETURN(StoredTensor experts, matcher.Take(plain));
+    ASSIGN_OR_RETURN(const StoredTensor stored, matcher.Take(scales));
+    experts.adjustments.read_row_scales = [stored, before = experts.adjustments,
+                                           rows = experts.rows()]() -> absl::StatusOr<std::vector<float>> {
+      ASSIGN_OR_RETURN(const std::vector<float> factors, stored.ReadFloats());
+      ASSIGN_OR_RETURN(std::vector<float> all, before.RowScales(rows));
+      for (int64_t row = 0; row < rows; ++row) all[row] *= factors[row / (rows / std::ssize(factors))];
+      return all;
+    };
+    return experts;
+  };
+  return tensor;
+}
+
 }  // namespace iskra

@@ -21,4 +21,7 @@ TensorSpec ExpertTensor(TensorSpec tensor, ExpertStorage storage);
 // For each token, the numbers of its experts.
 TensorSpec ExpertTable(TensorSpec tensor, int experts);
 
+// `tensor`, with each expert's matrix multiplied by its number in `scales`.
+TensorSpec ScaledExperts(TensorSpec tensor, TensorSpec scales);
+
 }  // namespace iskra

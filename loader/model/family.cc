@@ -15,12 +15,18 @@
 // clang-format off
 #define ISKRA_FAMILIES \
   kDeepSeek4,          \
+  kGemma3,             \
+  kGemma4,             \
+  kGemma4Unified,      \
   kGptOss,             \
   kLlama,              \
+  kMinistral3,         \
   kMistral,            \
+  kMistral3,           \
   kQwen2,              \
   kQwen3,              \
   kQwen3Moe,           \
+  kQwen3Next,          \
   kQwen35,             \
   kQwen35Moe
 // clang-format on

@@ -18,11 +18,15 @@ ModelReader::ModelReader(ModelFiles& opened)
   spec.family = family.name;
   spec.layers = fields.Integer(Pick({"block_count", "num_hidden_layers"}), 1, kMaxLayers);
   spec.hidden = fields.Size(Pick({"embedding_length", "hidden_size"}));
+  // A missing or misshapen embedding is reported when the tensors are matched.
+  const StoredTensor* embedding = matcher.Find(EmbeddingTensor().name);
+  spec.vocab =
+      embedding == nullptr ? 1 : static_cast<int>(std::min<int64_t>(embedding->rows(), Fields::kMaxSize));
   if (gguf()) {
     ReadGgufSizes();
     return;
   }
-  spec.vocab = fields.Size("vocab_size");
+  spec.vocab = fields.Size("vocab_size", spec.vocab);
   spec.context = fields.Integer("max_position_embeddings", 1, kMaxContext, family.context);
   spec.norm_epsilon = static_cast<float>(fields.Number("rms_norm_eps", 0, 1, family.norm_epsilon));
 }
@@ -39,10 +43,6 @@ void ModelReader::ReadGgufSizes() {
 
   spec.context = fields.Integer("context_length", 1, kMaxContext);
   spec.norm_epsilon = static_cast<float>(fields.Number("attention.layer_norm_rms_epsilon", 0, 1));
-  // A missing or misshapen embedding is reported when the tensors are matched.
-  const StoredTensor* embedding = matcher.Find(EmbeddingTensor().name);
-  spec.vocab =
-      embedding == nullptr ? 1 : static_cast<int>(std::min<int64_t>(embedding->rows(), Fields::kMaxSize));
 }
 
 absl::Status ModelReader::Build() {

@@ -12,8 +12,9 @@ from tests.calls.composed import COMPOSED
 from tests.calls.families import FAMILIES, Call
 from tests.models import layouts
 from tests.models.hf_folder import hf_name, write_folder
+from tests.models.parameters import parameters
 from tests.models.random_model import write_random_model
-from tests.models.shapes import SHAPES, Shape, parameters
+from tests.models.shapes import SHAPES, Shape
 from tests.models.vocabulary import FIRST_WORD
 from tests.quantized.fixture import FIXTURES, Fixture
 from tests.support.paths import ROOT

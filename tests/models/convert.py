@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from tests.models.formats import Format
 from tests.models.gguf_file import Tensor, float_tensor, integer_tensor
 from tests.models.hf_folder import Weights, hf_name, is_offset_norm, read_weights
+from tests.models.parameters import EXPERT_TABLE, Parameter
 from tests.models.recipes import write_model
-from tests.models.shapes import EXPERT_TABLE, Delta, Parameter, Shape
+from tests.models.shapes import Delta, Shape
 from tests.models.vocabulary import tokenizer_metadata
 from tests.support.hub import download_smollm2
 
@@ -48,13 +49,15 @@ def _tile_value_heads(role: str, values: NDArray[np.floating], delta: Delta) -> 
 def gguf_values(shape: Shape, parameter: Parameter, weights: Weights) -> NDArray[np.floating]:
     name = hf_name(parameter)
     values = weights[name]
-    if shape.family == "llama" and parameter.role in ("attn_q.weight", "attn_k.weight"):
+    if shape.family in ("llama", "mistral3") and parameter.role in ("attn_q.weight", "attn_k.weight"):
         return _interleave_halves(values, shape.head_dim)
     if is_offset_norm(shape, name):
         return values + 1
     if parameter.role == "ssm_a":
         values = -np.exp(values)
-    return _tile_value_heads(parameter.role, values, shape.delta) if shape.delta else values
+    if shape.delta and shape.family != "qwen3next":
+        return _tile_value_heads(parameter.role, values, shape.delta)
+    return values
 
 
 def convert_to_gguf(

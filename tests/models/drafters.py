@@ -11,9 +11,11 @@ import numpy as np
 from tests.models.formats import F32, FORMATS, Format
 from tests.models.gguf_file import Metadata, Tensor, write_gguf
 from tests.models.hf_folder import Weights, hf_name, write_folder
+from tests.models.metadata import shape_metadata
+from tests.models.parameters import Extents, Parameter, parameters
 from tests.models.random_model import RandomWeights
 from tests.models.recipes import RECIPES
-from tests.models.shapes import Extents, Parameter, Shape, parameters, shape_metadata
+from tests.models.shapes import Shape
 
 SNR_FEATURES = 128
 CONVOLUTION_TAPS = 2

@@ -1,6 +1,7 @@
 """Writes GGUF version 3 with numpy alone, streaming each tensor so that a file may exceed memory."""
 
 import math
+import os
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ class Tensor:
     shape: tuple[int, ...]  # Slowest dimension first: a linear weight is (outputs, inputs).
     format: Format
     pieces: Iterable[Bytes]  # Its stored bytes. Read once, when the tensor is written.
+    hollow: bool = False  # Whether it is a hole in the file instead, which takes no room.
 
     def __post_init__(self) -> None:
         if self.shape[-1] % self.format.block_values:
@@ -81,6 +83,9 @@ def _write_part(path: Path, metadata: Metadata, tensors: Sequence[Tensor]) -> No
         file.write(header_bytes(metadata, tensors))
         file.write(bytes(-file.tell() % _ALIGNMENT))
         for tensor in tensors:
+            if tensor.hollow:
+                file.truncate(file.seek(tensor.size + -tensor.size % _ALIGNMENT, os.SEEK_CUR))
+                continue
             written = sum(file.write(piece.data) for piece in tensor.pieces)
             assert written == tensor.size, tensor.name
             file.write(bytes(-written % _ALIGNMENT))

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tests.models.formats import FORMATS, decode_floats, encode_floats
-from tests.models.shapes import EXPERT_TABLE, Latent, Llama3Scaling, Parameter, Shape, YarnScaling
+from tests.models.hf_config import hf_config
+from tests.models.parameters import EXPERT_TABLE, Parameter
+from tests.models.shapes import Shape
 from tests.models.vocabulary import TOKENIZER_CONFIG, word_tokenizer
 
 type Weights = Mapping[str, NDArray[np.floating]]
@@ -36,6 +38,10 @@ _MODULES = {
     "attn_gate": "linear_attn.in_proj_z",
     "ssm_beta": "linear_attn.in_proj_b",
     "ssm_alpha": "linear_attn.in_proj_a",
+    "ssm_ba": "linear_attn.in_proj_ba",
+    "per_layer_token_embd": "model.embed_tokens_per_layer",
+    "per_layer_model_proj": "model.per_layer_model_projection",
+    "per_layer_proj_norm": "model.per_layer_projection_norm",
     "ssm_conv1d": "linear_attn.conv1d",
     "ssm_norm": "linear_attn.norm",
     "ssm_out": "linear_attn.out_proj",
@@ -71,18 +77,25 @@ _BARE_PARAMETERS = {
         for part in ("fn", "scale", "base")
     },
 }
+_GEMMA_PARAMETERS = {
+    "ffn_norm.weight": "pre_feedforward_layernorm.weight",
+    "pre_ffw_norm_2.weight": "pre_feedforward_layernorm_2.weight",
+    **{f"post_ffw_norm{end}.weight": f"post_feedforward_layernorm{end}.weight" for end in ("", "_1", "_2")},
+    "ffn_gate_inp.weight": "router.proj.weight",
+    "ffn_gate_inp.scale": "router.scale",
+    "ffn_gate_up_exps.weight": "experts.gate_up_proj",
+    "ffn_down_exps.weight": "experts.down_proj",
+    "ffn_down_exps.scale": "router.per_expert_scale",
+    "inp_gate.weight": "per_layer_input_gate.weight",
+    "proj.weight": "per_layer_projection.weight",
+    "post_norm.weight": "post_per_layer_input_norm.weight",
+    "layer_output_scale.weight": "layer_scalar",
+}
 _MTP_PARAMETERS = {
     "nextn.eh_proj.weight": "mtp.fc.weight",
     "nextn.enorm.weight": "mtp.pre_fc_norm_embedding.weight",
     "nextn.hnorm.weight": "mtp.pre_fc_norm_hidden.weight",
     "nextn.shared_head_norm.weight": "mtp.norm.weight",
-}
-_MODEL_TYPES = {
-    "qwen3moe": "qwen3_moe",
-    "qwen35": "qwen3_5_text",
-    "qwen35moe": "qwen3_5_moe_text",
-    "gpt-oss": "gpt_oss",
-    "deepseek4": "deepseek_v4",
 }
 
 
@@ -93,6 +106,8 @@ def hf_name(parameter: Parameter) -> str:
         return _MTP_PARAMETERS[parameter.role]
     if parameter.mtp:
         prefix = "mtp.layers.0."
+    if parameter.gemma and parameter.role in _GEMMA_PARAMETERS:
+        return prefix + _GEMMA_PARAMETERS[parameter.role]
     if parameter.role in _BARE_PARAMETERS:
         return prefix + _BARE_PARAMETERS[parameter.role]
     module, kind = parameter.role.rsplit(".", 1)
@@ -101,7 +116,9 @@ def hf_name(parameter: Parameter) -> str:
 
 def is_offset_norm(shape: Shape, name: str) -> bool:
     """Whether transformers multiplies by 1 + this weight."""
-    return shape.delta is not None and "norm" in name and "linear_attn" not in name
+    return (
+        (shape.delta is not None or shape.family == "gemma3") and "norm" in name and "linear_attn" not in name
+    )
 
 
 def read_weights(folder: Path) -> Weights:
@@ -141,104 +158,17 @@ def _write_safetensors(path: Path, weights: Weights, dtype: str) -> None:
     path.write_bytes(struct.pack("<Q", len(encoded)) + encoded + data)
 
 
-def _rope_scaling(shape: Shape) -> dict[str, Any] | None:
-    match shape.rope_scaling:
-        case Llama3Scaling(factor, context, low, high):
-            extra = {"rope_type": "llama3", "low_freq_factor": float(low), "high_freq_factor": float(high)}
-        case YarnScaling(factor, context):
-            extra = {"rope_type": "yarn", "truncate": shape.family != "gpt-oss"}
-        case _:
-            return None
-    return {"factor": float(factor), "original_max_position_embeddings": context, **extra}
-
-
-def _latent_config(shape: Shape, latent: Latent) -> dict[str, Any]:
-    return {
-        "moe_intermediate_size": shape.feed_forward,
-        "compress_ratios": [*latent.ratios, 0],
-        "compress_rope_theta": latent.rope_base,
-        "num_hash_layers": latent.hashed_layers,
-        "qk_rope_head_dim": latent.turning,
-        "q_lora_rank": latent.query_rank,
-        "o_groups": latent.output_groups,
-        "o_lora_rank": latent.output_rank,
-        "index_n_heads": latent.index_heads,
-        "index_head_dim": latent.index_dim,
-        "index_topk": latent.index_kept,
-        "hc_mult": latent.streams,
-        "hc_sinkhorn_iters": latent.rounds,
-        "hc_eps": latent.stream_epsilon,
-        "routed_scaling_factor": float(latent.expert_scale),
-        "swiglu_limit": float(latent.limit),
-    }
-
-
-def _family_config(shape: Shape) -> dict[str, Any]:
-    config: dict[str, Any] = {}
-    if shape.sliding_window and shape.family.startswith("qwen"):
-        config |= {"use_sliding_window": True, "max_window_layers": shape.full_layers}
-    if experts := shape.experts:
-        config["num_experts_per_tok"] = experts.active
-        if shape.family == "gpt-oss":
-            return config | {"num_local_experts": experts.count}
-        if shape.latent:
-            return {"n_routed_experts": experts.count, **config, **_latent_config(shape, shape.latent)}
-        config |= {
-            "num_experts": experts.count,
-            "moe_intermediate_size": shape.feed_forward,
-            "intermediate_size": shape.feed_forward * experts.active,
-            "shared_expert_intermediate_size": experts.shared_width,
-            "norm_topk_prob": experts.renormalize,
-        }
-    if delta := shape.delta:
-        rope = {
-            "rope_type": "default",
-            "partial_rotary_factor": 0.25,
-            "mrope_section": [11, 11, 10],
-            "mrope_interleaved": True,
-        }
-        config |= {
-            "rope_parameters": rope | {"rope_theta": shape.rope_base},
-            "linear_num_key_heads": delta.key_heads,
-            "linear_num_value_heads": delta.value_heads,
-            "linear_key_head_dim": delta.head_dim,
-            "linear_value_head_dim": delta.head_dim,
-        }
-    return config
-
-
-def _config(shape: Shape) -> dict[str, Any]:
-    mistral = shape.family == "llama" and shape.sliding_window
-    model_type = "mistral" if mistral else _MODEL_TYPES.get(shape.family, shape.family)
-    return {
-        "architectures": [f"{model_type.capitalize()}ForCausalLM"],
-        "model_type": model_type,
-        "num_hidden_layers": shape.layers,
-        "hidden_size": shape.hidden,
-        "intermediate_size": shape.feed_forward,
-        "num_attention_heads": shape.heads,
-        "num_key_value_heads": shape.kv_heads,
-        "head_dim": shape.head_dim,
-        "vocab_size": shape.vocab,
-        "tie_word_embeddings": shape.tied,
-        "max_position_embeddings": shape.context,
-        "hidden_act": "silu",
-        "rms_norm_eps": shape.norm_epsilon,
-        "rope_theta": shape.rope_base,
-        "rope_scaling": _rope_scaling(shape),
-        "sliding_window": shape.sliding_window or None,
-    } | _family_config(shape)
-
-
 def write_folder(folder: Path, shape: Shape, weights: Weights, dtype: str, shards: int) -> Path:
     """Writes a model with the word tokenizer. `weights` are keyed as in the files."""
-    config = _config(shape)
+    config = hf_config(shape)
     if any(name.endswith("_blocks") for name in weights):
         config["quantization_config"] = {"quant_method": "mxfp4"}
     if any(_raw_dtype(values.dtype) == "F8_E4M3" for values in weights.values()):
         config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [128, 128]}
     if any("language_model." in name for name in weights):
-        config = {"model_type": config["model_type"].removesuffix("_text"), "text_config": config}
+        inner = config["model_type"]
+        wrapper = "mistral3" if inner in ("mistral", "ministral3") else inner.removesuffix("_text")
+        config = {"model_type": wrapper, "text_config": config}
     documents: dict[str, Any] = {
         "config.json": config,
         "tokenizer.json": word_tokenizer(shape.vocab),

@@ -21,6 +21,12 @@ def stacked(shape: Shape, weights: Weights) -> Weights:
         result[key] = (
             np.expand_dims(values, -2) if "conv1d" in name or "shared_expert_gate" in name else values
         )
+    if shape.family == "qwen3next" and shape.delta:
+        for name in [name for name in result if "in_proj_qkv." in name]:
+            keys = shape.delta.key_heads * shape.delta.head_dim
+            parts = [*np.split(result.pop(name), [keys, 2 * keys]), result.pop(name.replace("qkv", "z"))]
+            by_head = np.hstack([part.reshape(shape.delta.key_heads, -1, shape.hidden) for part in parts])
+            result[name.replace("qkv", "qkvz")] = by_head.reshape(-1, shape.hidden)
     return result
 
 
@@ -62,6 +68,26 @@ def multimodal(shape: Shape, weights: Weights) -> Weights:
     }
     vision = {"model.visual.patch_embed.proj.weight": np.ones((4, 3, 2, 2, 2))}
     return {"mtp.fc.weight": np.ones((4, 8)), **text, **vision}
+
+
+def gemma4_multimodal(shape: Shape, weights: Weights) -> Weights:
+    """Gemma 4 as it ships, beside its towers."""
+    towers = (
+        "vision_tower.patch_embedder.input_proj",
+        "audio_tower.output_proj",
+        "embed_vision.embedding_projection",
+        "embed_audio.embedding_projection",
+    )
+    text = {name.replace("model.", "model.language_model.", 1): values for name, values in weights.items()}
+    return text | {f"model.{name}.weight": np.ones((4, 8)) for name in towers}
+
+
+def llava(shape: Shape, weights: Weights) -> Weights:
+    """Gemma 3 and Mistral 3 as they ship, beside a vision tower."""
+    towers = ("vision_tower.ln_pre.weight", "multi_modal_projector.norm.weight")
+    return {f"language_model.{name}": values for name, values in weights.items()} | dict.fromkeys(
+        towers, np.ones(8)
+    )
 
 
 def mlx(shape: Shape, weights: Weights) -> Weights:

@@ -12,8 +12,9 @@ import numpy as np
 
 from tests.models.formats import Bytes, Format, random_blocks
 from tests.models.gguf_file import Tensor, float_tensor, integer_tensor
+from tests.models.parameters import EXPERT_TABLE, Parameter, is_head
 from tests.models.recipes import write_model
-from tests.models.shapes import EXPERT_TABLE, Parameter, Shape, is_head
+from tests.models.shapes import Shape
 from tests.models.vocabulary import FIRST_WORD, TOKENIZER_CONFIG, tokenizer_metadata, word_tokenizer
 
 # A prime above the row count of any one matrix, so that its rows start at different blocks of the stock.
@@ -30,10 +31,30 @@ _OWN_DISTRIBUTIONS = {
 }
 
 
+def _gemma_distributions(shape: Shape, parameter: Parameter) -> dict[str, tuple[float, float]]:
+    """Its norms, and not its matrices, set the size of what a sublayer adds."""
+    added = min(1, 2 / math.sqrt(shape.layers))
+    sizes = {
+        "post_attention_norm.weight": added / 2,  # Neighbours share much of it.
+        "post_ffw_norm.weight": 2 * added,
+        "post_norm.weight": added,
+        "attn_k_norm.weight": 1 / math.sqrt(parameter.shape[-1]) if shape.family == "gemma4" else 1,
+        "ffn_gate_inp.scale": math.sqrt(shape.hidden),
+        **dict.fromkeys(("pre_ffw_norm_2.weight", "post_ffw_norm_1.weight", "post_ffw_norm_2.weight"), 1),
+    }
+    return {role: (size, size / 5) for role, size in sizes.items()} | {
+        "output_norm.weight": (0, 1),  # Or with the scaled embedding as the head, each token predicts itself.
+        "layer_output_scale.weight": (1, 0.1),
+        "ffn_down_exps.scale": (1, 0.3),
+        "per_layer_token_embd.weight": (0, 1 / math.sqrt(parameter.shape[-1] / shape.layers)),
+    }
+
+
 def distribution(shape: Shape, parameter: Parameter) -> tuple[float, float]:
     """A mean and a deviation that keep activations near 1 and give logits a deviation near 2."""
-    if parameter.role in _OWN_DISTRIBUTIONS:
-        return _OWN_DISTRIBUTIONS[parameter.role]
+    own = _gemma_distributions(shape, parameter) if shape.gemma else _OWN_DISTRIBUTIONS
+    if parameter.role in own:
+        return own[parameter.role]
     # What all tokens share must stay small, or they share their experts too.
     if parameter.role.endswith(".bias"):
         return 0, 1 / shape.layers if shape.experts else 0.5
@@ -83,7 +104,7 @@ class RandomWeights:
 
 def write_random_model(path: Path, shape: Shape, recipe: str, seed: int = 0, parts: int = 1) -> Path:
     """Returns the file to load."""
-    own = {"llama": "llama-bpe", "gpt-oss": "gpt-4o", "deepseek4": "joyai-llm"}
-    pre_tokenizer = "qwen35" if shape.delta else own.get(shape.family, "qwen2")
+    own = {"llama": "llama-bpe", "gpt-oss": "gpt-4o", "deepseek4": "joyai-llm", "mistral3": "tekken"}
+    pre_tokenizer = "qwen35" if shape.family.startswith("qwen35") else own.get(shape.family, "qwen2")
     metadata = tokenizer_metadata(word_tokenizer(shape.vocab), TOKENIZER_CONFIG, pre_tokenizer)
     return write_model(path, shape, recipe, metadata, RandomWeights(shape, seed).tensor, parts)

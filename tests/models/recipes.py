@@ -6,15 +6,18 @@ from pathlib import Path
 
 from tests.models.formats import F32, FORMATS, Format
 from tests.models.gguf_file import Metadata, Tensor, float_tensor, write_gguf
-from tests.models.shapes import (
-    Llama3Scaling,
-    Parameter,
-    Shape,
-    is_head,
-    parameters,
-    rope_divisors,
-    shape_metadata,
-)
+from tests.models.metadata import rope_divisors, shape_metadata
+from tests.models.parameters import Parameter, is_head, parameters
+from tests.models.shapes import Shape
+
+# What llama-quantize takes where a row is no multiple of the format's block.
+_FALLBACKS = {
+    **{name: "IQ4_NL" for name in FORMATS if name.startswith("IQ")},
+    **dict.fromkeys(("Q2_0", "Q2_K", "Q3_K", "TQ1_0", "TQ2_0"), "Q4_0"),
+    "Q4_K": "Q5_0",
+    "Q5_K": "Q5_1",
+    "Q6_K": "Q8_0",
+}
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,21 @@ class Recipe:
     by_role: Sequence[tuple[str, str]] = ()  # The first whose part of a name fits goes before all that.
 
     def format_of(self, shape: Shape, parameter: Parameter, turn: int) -> Format:
+        wanted = self._wanted(shape, parameter, turn)
+        if parameter.role == "per_layer_model_proj.weight" and wanted.block_values > 1:
+            return FORMATS["BF16"]  # llama-quantize leaves it as it was converted.
+        for format in (wanted, FORMATS[_FALLBACKS.get(wanted.name, "F16")]):
+            if parameter.shape[-1] % format.block_values == 0:
+                return format
+        return FORMATS["F16"]
+
+    def _wanted(self, shape: Shape, parameter: Parameter, turn: int) -> Format:
         for part, name in self.by_role:
             if part in parameter.role:
                 return FORMATS[name]
         if self.beside_experts and shape.experts and "_exps." not in parameter.role:
             return FORMATS[self.beside_experts]
-        if self.head and is_head(shape, parameter):
+        if self.head and (is_head(shape, parameter) or parameter.role == "per_layer_token_embd.weight"):
             return FORMATS[self.head]
         if self.sensitive and _is_sensitive(shape, parameter):
             return FORMATS[self.sensitive]
@@ -43,7 +55,10 @@ def _is_sensitive(shape: Shape, parameter: Parameter) -> bool:
     """llama-quantize's choice: all layers outside the middle three quarters, and every third one inside."""
     if parameter.layer is None or not parameter.role.startswith(("attn_v.", "attn_qkv.", "ffn_down")):
         return False
-    middle = range(shape.layers // 8, shape.layers * 7 // 8)
+    layers = list(range(shape.layers))
+    if parameter.role.startswith("attn_v.") and shape.gemma and shape.gemma.global_kv_heads:
+        layers = list(filter(shape.gemma.slides, layers))  # It counts only those that have this matrix.
+    middle = layers[len(layers) // 8 : len(layers) * 7 // 8]
     return parameter.layer not in middle or parameter.layer in middle[2::3]
 
 
@@ -106,8 +121,8 @@ def write_model(
     matrices = [parameter for parameter in parameters(shape) if parameter.quantizable]
     formats = {matrix: chosen.format_of(shape, matrix, turn) for turn, matrix in enumerate(matrices)}
     tensors = [make_tensor(parameter, formats.get(parameter, F32)) for parameter in parameters(shape)]
-    if isinstance(shape.rope_scaling, Llama3Scaling):
-        tensors.append(float_tensor("rope_freqs.weight", rope_divisors(shape, shape.rope_scaling)))
+    if (divisors := rope_divisors(shape)) is not None:
+        tensors.append(float_tensor("rope_freqs.weight", divisors))
     general: Metadata = {"general.quantization_version": 2}
     if chosen.file_type is not None:
         general["general.file_type"] = chosen.file_type

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from tests.models.formats import FORMATS, random_blocks
+from tests.models.parameters import Parameter, parameters
 from tests.models.random_model import RandomWeights, write_random_model
 from tests.models.recipes import RECIPES
-from tests.models.shapes import SHAPES, Parameter, parameters
+from tests.models.shapes import SHAPES
 from tests.models.vocabulary import FIRST_WORD, word_tokenizer
 from tests.support.dequantize import dequantize
 from tests.support.paths import built

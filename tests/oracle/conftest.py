@@ -18,15 +18,15 @@ class Device:
     kernels: str
     kl_limit: float
 
-    def logits(self, model, tokens, *flags):
-        """The logits after each of `tokens`. The first PROMPT_TOKENS are a prompt, the rest are decoded."""
+    def logits(self, model, tokens, *flags, prompt=PROMPT_TOKENS):
+        """The logits after each of `tokens`. The first `prompt` are a prompt, the rest are decoded."""
         command = [
             built("tests/oracle/dump_logits"),
             f"--model={model}",
             f"--device={self.kind}",
             f"--kernels={self.kernels}",
-            f"--prompt={','.join(map(str, tokens[:PROMPT_TOKENS]))}",
-            f"--continuation={','.join(map(str, tokens[PROMPT_TOKENS:]))}",
+            f"--prompt={','.join(map(str, tokens[:prompt]))}",
+            f"--continuation={','.join(map(str, tokens[prompt:]))}",
             *flags,
         ]
         output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
@@ -41,6 +41,11 @@ class Device:
 
     def assert_close(self, reference, actual):
         assert self.divergences(reference, actual).max() <= self.kl_limit
+
+    def assert_refuses(self, model, cause, capfd):
+        with pytest.raises(subprocess.CalledProcessError):
+            self.logits(model, [1, 2])
+        assert cause in capfd.readouterr().err
 
 
 _DEVICES = {

@@ -76,5 +76,5 @@ BLOCK_CASES = {
 
 MTP_CASES = {
     f"{name}-mtp": replace(CASES[name], name=f"{name}-mtp", shape=replace(CASES[name].shape, mtp=True))
-    for name in ("qwen35", "qwen35moe")
+    for name in ("qwen35", "qwen35moe", "qwen3next")
 }

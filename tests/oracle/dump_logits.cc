@@ -27,6 +27,7 @@
 ABSL_FLAG(std::vector<std::string>, continuation, {}, "Token ids that the model is made to generate");
 ABSL_FLAG(bool, rounded, true,
           "Whether DeepSeek V4 rounds its cache and indexer, which transformers does not");
+ABSL_FLAG(bool, parameters, false, "Only read the model's header, and print how many parameters it uses");
 ABSL_FLAG(bool, formats, false, "Only list the stored formats: name, GGUF type, block values, block bytes");
 
 namespace iskra {
@@ -86,6 +87,12 @@ absl::Status DumpLogits() {
   return WaitForFinish(*generation);
 }
 
+absl::Status CountParameters() {
+  ASSIGN_OR_RETURN(const auto checkpoint, CheckpointFromFlags());
+  std::cout << checkpoint->parameters() << '\n';
+  return absl::OkStatus();
+}
+
 void ListFormats() {
   for (const Format& format : AllFormats()) {
     if (format.gguf_type == kNoGgufType) continue;
@@ -101,6 +108,8 @@ int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
   if (absl::GetFlag(FLAGS_formats)) {
     iskra::ListFormats();
+  } else if (absl::GetFlag(FLAGS_parameters)) {
+    QCHECK_OK(iskra::CountParameters());
   } else {
     QCHECK_OK(iskra::DumpLogits());
   }

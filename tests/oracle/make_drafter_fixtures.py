@@ -199,7 +199,8 @@ def _mtp_round(case: Case) -> Round:
         for length in range(position + 1, position + 1 + STEPS):
             positions = torch.arange(length)[None]
             causal = torch.full((1, 1, length, length), -torch.inf).triu(1)
-            turns = decoder.rotary_emb(states, positions.expand(3, 1, -1))
+            axes = positions if case.shape.family == "qwen3next" else positions.expand(3, 1, -1)
+            turns = decoder.rotary_emb(states, axes)
             hidden = layer(decoder.embed_tokens(tokens), states, turns, causal, positions, None)[:, -1:]
             logits = target.lm_head(hidden)
             yield logits[0, 0], 1.0

@@ -18,6 +18,8 @@ from tests.oracle.cases import (
     FIXTURES,
     LLAMA_CPP_CASES,
     LLAMA_CPP_POSITIONS,
+    LONG,
+    LONG_TOKENS,
     TOKENS,
     Case,
     random_tokens,
@@ -57,12 +59,25 @@ def _logits(model: Any, tokens: list[int]) -> NDArray[np.float32]:
         return np.asarray(model(torch.tensor([tokens])).logits[0].numpy())
 
 
+def _router_logits(model: Any, tokens: list[int]) -> Any:
+    """[layer, token, expert]. Gemma 4 reports none, so they are taken from its projections."""
+    logits = []
+    hooks = [
+        module.register_forward_hook(lambda module, inputs, output: logits.append(output))
+        for name, module in model.named_modules()
+        if name.endswith("router.proj")
+    ]
+    with torch.no_grad():
+        output = model(torch.tensor([tokens]), output_router_logits=True)
+    for hook in hooks:
+        hook.remove()
+    return torch.stack(logits or output.router_logits)
+
+
 def _clearly_routed_tokens(model: Any, case: Case, active: int) -> list[int]:
     tokens = random_tokens(case.shape)
     while True:
-        with torch.no_grad():
-            routers = torch.stack(model(torch.tensor([tokens]), output_router_logits=True).router_logits)
-        best = routers.topk(active + 1).values
+        best = _router_logits(model, tokens).topk(active + 1).values
         close = (best[..., -2] - best[..., -1] < _ROUTING_MARGIN).any(dim=0).nonzero()
         if len(close) == 0:
             return tokens
@@ -102,6 +117,11 @@ def _write_llama_cpp(case: Case, folder: Path, program: Path) -> None:
     )
 
 
+def _write_long(folder: Path) -> None:
+    logits = _logits(load_exactly(LONG.write(folder)), random_tokens(LONG.shape, LONG_TOKENS))
+    np.save(FIXTURES / "long.npy", logits[-TOKENS:].astype(np.float16))
+
+
 def _write_smollm2() -> None:
     folder = download_smollm2()
     model, tokenizer = load_exactly(folder), AutoTokenizer.from_pretrained(folder)
@@ -121,13 +141,18 @@ def _write_smollm2() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tests.oracle.make_fixtures", description=__doc__)
     parser.add_argument("llama_server", type=Path, help="llama.cpp's program")
-    parser.add_argument("names", nargs="*", default=[*CASES, "smollm2"], help="of the cases; all by default")
+    parser.add_argument(
+        "names", nargs="*", default=[*CASES, "long", "smollm2"], help="of the cases; all by default"
+    )
     args = parser.parse_args()
     for name in args.names:
         if name == "smollm2":
             _write_smollm2()
             continue
         with tempfile.TemporaryDirectory() as scratch:
+            if name == "long":
+                _write_long(Path(scratch, "folder"))
+                continue
             _write_transformers(CASES[name], Path(scratch, "folder"))
             if name in LLAMA_CPP_CASES:
                 _write_llama_cpp(CASES[name], Path(scratch, "gguf"), args.llama_server)

@@ -8,8 +8,10 @@ import pytest
 
 from tests.models.formats import F32, FORMATS, decode_floats
 from tests.models.gguf_file import float_tensor, write_gguf
+from tests.models.metadata import shape_metadata
+from tests.models.parameters import parameters
 from tests.models.random_model import RandomWeights
-from tests.models.shapes import SHAPES, Delta, parameters, shape_metadata
+from tests.models.shapes import SHAPES, Delta
 from tests.oracle.cases import random_tokens
 from tests.support.dequantize import dequantize
 

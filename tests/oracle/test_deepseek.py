@@ -1,9 +1,7 @@
 """DeepSeek V4 against transformers, from each kind of file."""
 
-import json
 import re
 import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +11,9 @@ from tests.models import layouts
 from tests.models.convert import convert_to_gguf
 from tests.models.gguf_file import float_tensor, integer_tensor, write_gguf
 from tests.models.hf_folder import hf_name, write_folder
-from tests.models.shapes import EXPERT_TABLE, parameters, shape_metadata
-from tests.oracle.cases import DEEPSEEK, FIXTURES
+from tests.models.metadata import shape_metadata
+from tests.models.parameters import EXPERT_TABLE, parameters
+from tests.oracle.cases import DEEPSEEK, FIXTURES, PROMPT_TOKENS, configured
 from tests.oracle.divergence import mean_kl
 
 PLAIN, ROUNDED = (dict(np.load(FIXTURES / name)) for name in ("deepseek4.npz", "deepseek4-rounded.npz"))
@@ -23,12 +22,6 @@ SHAPE = DEEPSEEK.shape
 
 def unrounded(device, model):
     return device.logits(model, PLAIN["tokens"], "--norounded")
-
-
-def configured(folder, **keys):
-    path = folder / "config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | keys))
-    return folder
 
 
 @pytest.mark.parametrize("layout", [layouts.deepseek, layouts.fused, layouts.separate])
@@ -50,14 +43,28 @@ def test_gguf_matches_transformers(device, tmp_path):
     device.assert_close(PLAIN["logits"], unrounded(device, DEEPSEEK.write_gguf(tmp_path / "m")))
 
 
-def test_a_gguf_with_llama_cpps_drafting_layer_matches(cpu, tmp_path):
+def gguf_tensors():
     weights = DEEPSEEK.weights()
-    tensors = [
+    return [
         (integer_tensor if parameter.role == EXPERT_TABLE else float_tensor)(
             parameter.name, weights[hf_name(parameter)]
         )
         for parameter in parameters(SHAPE)
     ]
+
+
+def test_the_routers_biases_for_images_change_nothing(cpu, tmp_path):
+    random = np.random.default_rng(0)
+    biases = [
+        float_tensor(f"blk.{layer}.exp_probs_b_vl.bias", random.normal(0, 5, SHAPE.experts.count))
+        for layer in range(SHAPE.layers)
+    ]
+    model = write_gguf(tmp_path / "m.gguf", shape_metadata(SHAPE), gguf_tensors() + biases)
+    cpu.assert_close(PLAIN["logits"], unrounded(cpu, model))
+
+
+def test_a_gguf_with_llama_cpps_drafting_layer_matches(cpu, tmp_path):
+    tensors = gguf_tensors()
     tensors.append(float_tensor(f"blk.{SHAPE.layers}.nextn.eh_proj.weight", np.ones((4, 8))))
     keys = {
         "deepseek4.block_count": SHAPE.layers + 1,
@@ -68,19 +75,21 @@ def test_a_gguf_with_llama_cpps_drafting_layer_matches(cpu, tmp_path):
     cpu.assert_close(PLAIN["logits"], unrounded(cpu, model))
 
 
+def median_kls(logits):
+    """Of each phase. Medians, as a value may lie so near the middle of two codes that it takes the other."""
+    kls = [mean_kl(*pair) for pair in zip(ROUNDED["logits"][:, None], logits[:, None], strict=True)]
+    return np.array([np.median(phase) for phase in np.split(kls, [PROMPT_TOKENS])])
+
+
 def test_the_models_own_rounding_is_the_default(device, tmp_path):
-    """By the median, as a value may lie so near the middle of two codes that it takes the other."""
     model = DEEPSEEK.write(tmp_path / "m")
-
-    def median_kl(*flags):
-        logits = device.logits(model, ROUNDED["tokens"], *flags)
-        pairs = zip(ROUNDED["logits"][:, None], logits[:, None], strict=True)
-        return np.median([mean_kl(reference, actual) for reference, actual in pairs])
-
-    rounded, plain = median_kl(), median_kl("--norounded")
-    print(f"median KL: {rounded:.2g}, and without the rounding {plain:.2g}")
-    assert rounded <= device.kl_limit
-    assert rounded < plain / 10
+    rounded, plain = (device.logits(model, ROUNDED["tokens"], *flags) for flags in ([], ["--norounded"]))
+    print(f"median KL of each phase: {median_kls(rounded)}, and without the rounding {median_kls(plain)}")
+    limits = np.minimum(device.kl_limit, median_kls(plain) / 10)
+    assert (median_kls(rounded) <= limits).all()
+    # Either phase alone fails it, if it does not round.
+    for first, second in ((rounded, plain), (plain, rounded)):
+        assert (median_kls(np.vstack([first[:PROMPT_TOKENS], second[PROMPT_TOKENS:]])) > limits).any()
 
 
 def _quantize(values, expert, random):
@@ -157,12 +166,6 @@ def test_a_misread_setting_is_caught(key, value, cpu, tmp_path):
     assert cpu.divergences(PLAIN["logits"], logits).min() > cpu.kl_limit
 
 
-def assert_refused(cpu, model, cause, capfd):
-    with pytest.raises(subprocess.CalledProcessError):
-        unrounded(cpu, model)
-    assert cause in capfd.readouterr().err
-
-
 @pytest.mark.parametrize(
     ("key", "value"),
     [
@@ -176,7 +179,7 @@ def assert_refused(cpu, model, cause, capfd):
     ],
 )
 def test_other_settings_are_refused_by_name(key, value, cpu, tmp_path, capfd):
-    assert_refused(cpu, configured(DEEPSEEK.write(tmp_path / "m"), **{key: value}), f"'{key}'", capfd)
+    cpu.assert_refuses(configured(DEEPSEEK.write(tmp_path / "m"), **{key: value}), f"'{key}'", capfd)
 
 
 @pytest.mark.parametrize("expert", [-1, SHAPE.experts.count])
@@ -185,4 +188,4 @@ def test_a_table_with_an_unknown_expert_is_refused(expert, cpu, tmp_path, capfd)
     weights["model.layers.1.mlp.gate.tid2eid"][-1, -1] = expert
     folder = write_folder(tmp_path / "m", SHAPE, weights, "F32", 1)
     model = convert_to_gguf(folder, SHAPE, tmp_path / "m.gguf", "F32")
-    assert_refused(cpu, model, "'blk.1.ffn_gate_tid2eid.weight' names an expert", capfd)
+    cpu.assert_refuses(model, "'blk.1.ffn_gate_tid2eid.weight' names an expert", capfd)

@@ -9,7 +9,8 @@ import pytest
 from tests.models.convert import gguf_values
 from tests.models.drafters import DRAFTERS, write_drafter_folder, write_random_drafter
 from tests.models.gguf_file import float_tensor, write_gguf
-from tests.models.shapes import parameters, shape_metadata
+from tests.models.metadata import shape_metadata
+from tests.models.parameters import parameters
 from tests.oracle.cases import FIXTURES
 from tests.oracle.drafter_cases import BLOCK_CASES, DRAFT_TOKENS, MTP_CASES, POSITIONS
 from tests.oracle.test_adjustments import HYBRID, plain_weights, rotate, write
@@ -109,9 +110,10 @@ def test_the_mtp_head(device, tmp_path, form):
 
 
 @pytest.mark.parametrize("form", ["write", "write_gguf"])
-def test_an_mtp_head_with_experts(cpu, tmp_path, form):
+@pytest.mark.parametrize("name", ["qwen35moe-mtp", "qwen3next-mtp"])
+def test_an_mtp_head_with_experts(cpu, tmp_path, form, name):
     """A GPU's rounding would choose other experts now and then."""
-    assert_drafts(cpu, "qwen35moe-mtp", getattr(MTP_CASES["qwen35moe-mtp"], form)(tmp_path / "model"))
+    assert_drafts(cpu, name, getattr(MTP_CASES[name], form)(tmp_path / "model"))
 
 
 def test_an_mtp_head_in_a_file_of_its_own(cpu, tmp_path):

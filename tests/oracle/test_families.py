@@ -8,26 +8,22 @@ import pytest
 from tests.models import layouts
 from tests.models.convert import convert_smollm2
 from tests.models.hf_folder import write_folder
-from tests.models.shapes import Experts
+from tests.models.shapes import Experts, Gemma, YarnScaling
 from tests.oracle.cases import CASES, FIXTURES, LLAMA_CPP_CASES, LLAMA_CPP_POSITIONS
 from tests.oracle.divergence import mean_kl, pool_the_rest
-
-
-def reference(case):
-    return np.load(FIXTURES / f"{case.name}.npy")
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_safetensors_match_transformers(name, device, tmp_path):
     case = CASES[name]
-    device.assert_close(reference(case), device.logits(case.write(tmp_path / name), case.tokens()))
+    device.assert_close(case.reference(), device.logits(case.write(tmp_path / name), case.tokens()))
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if CASES[name].fits_gguf])
 def test_gguf_matches_transformers_and_llama_cpp(name, device, tmp_path):
     case = CASES[name]
     logits = device.logits(case.write_gguf(tmp_path / name), case.tokens())
-    device.assert_close(reference(case), logits)
+    device.assert_close(case.reference(), logits)
     if name in LLAMA_CPP_CASES:
         peer = np.load(FIXTURES / f"{name}-llama-cpp.npy")
         assert mean_kl(peer, logits[LLAMA_CPP_POSITIONS]) <= device.kl_limit
@@ -42,12 +38,19 @@ def test_gguf_matches_transformers_and_llama_cpp(name, device, tmp_path):
         ("qwen35moe", layouts.mlx),
         ("qwen35moe", layouts.separate),
         ("gpt-oss", layouts.stacked),
+        ("gemma3", layouts.llava),
+        ("gemma4", layouts.gemma4_multimodal),
+        ("gemma4-moe", layouts.gemma4_multimodal),
+        ("gemma4-shared", layouts.gemma4_multimodal),
+        ("mistral3", layouts.llava),
+        ("mistral", layouts.llava),
+        ("qwen3next", layouts.fused),
     ],
 )
 def test_other_layouts_match_transformers(name, layout, cpu, tmp_path):
     case = CASES[name]
     model = replace(case, layout=layout, dtype="F32").write(tmp_path / name, case.weights())
-    cpu.assert_close(reference(case), cpu.logits(model, case.tokens()))
+    cpu.assert_close(case.reference(), cpu.logits(model, case.tokens()))
 
 
 def test_gpt_oss_in_mxfp4_equals_its_expansion(cpu, tmp_path):
@@ -79,6 +82,14 @@ def test_gpt_oss_in_mxfp4_equals_its_expansion(cpu, tmp_path):
         ("gpt-oss", "0.self_attn.sinks"),
         ("gpt-oss", "1.mlp.gate.bias"),
         ("gpt-oss", "1.mlp.experts.up_proj.bias"),
+        ("gemma3", "2.post_feedforward_layernorm.weight"),
+        ("gemma4", "3.self_attn.q_norm.weight"),
+        ("gemma4-moe", "1.router.per_expert_scale"),
+        ("gemma4-moe", "1.router.scale"),
+        ("gemma4-shared", "5.per_layer_input_gate.weight"),
+        ("gemma4-large", "2.per_layer_input_gate.weight"),
+        ("gemma4-large", "3.experts.down_proj"),
+        ("qwen3next", "1.linear_attn.in_proj_ba.weight"),
     ],
 )
 def test_a_dropped_tensor_is_caught(name, tensor, device, tmp_path):
@@ -86,7 +97,7 @@ def test_a_dropped_tensor_is_caught(name, tensor, device, tmp_path):
     weights = case.weights()
     weights[f"model.layers.{tensor}"][:] = 0
     logits = device.logits(case.write(tmp_path / "model", weights), case.tokens())
-    assert device.divergences(reference(case), logits).min() > device.kl_limit
+    assert device.divergences(case.reference(), logits).min() > device.kl_limit
 
 
 @pytest.mark.parametrize(
@@ -98,13 +109,20 @@ def test_a_dropped_tensor_is_caught(name, tensor, device, tmp_path):
         ("qwen2-windows", {"full_layers": 0}),
         ("qwen3moe", {"experts": Experts(12, 3, renormalize=False)}),
         ("gpt-oss", {"sliding_window": 38}),
+        ("gemma3", {"rope_scaling": None}),
+        ("gemma3-scale", {"gemma": Gemma(period=2, soft_cap=5)}),
+        ("gemma4", {"sliding_window": 38}),
+        ("gemma4", {"gemma": replace(CASES["gemma4"].shape.gemma, soft_cap=0)}),
+        ("mistral3", {"rope_scaling": YarnScaling(8, 64, temperature=0, mscale_all_dim=0.7)}),
+        ("mistral3", {"rope_scaling": YarnScaling(8, 64, temperature=0.3, mscale_all_dim=0)}),
+        ("qwen3next", {"experts": Experts(7, 2, 48, renormalize=False)}),
     ],
-    ids=["no-llama3-scaling", "no-yarn", "wider-window", "all-windows", "raw-weights", "wider-even-windows"],
+    ids=lambda value: value if isinstance(value, str) else "-".join(value),
 )
 def test_a_misread_setting_is_caught(name, change, device, tmp_path):
     case = replace(CASES[name], shape=replace(CASES[name].shape, **change))
     logits = device.logits(case.write(tmp_path / "model"), case.tokens())
-    assert device.divergences(reference(case), logits).min() > device.kl_limit
+    assert device.divergences(case.reference(), logits).min() > device.kl_limit
 
 
 @pytest.mark.parametrize("container", ["safetensors", "gguf"])
