@@ -55,7 +55,8 @@ void AddCompressedAttentionCases(Cases& cases) {
   add("indexer", indexed, kExact, kExact);
   shape.index_heads = 64;
   shape.index_dim = 128;
-  add("indexer, FP4 x 128", Rounded(indexed), kCodeStep, kFp4Step);
+  // A row has only 21 keys, so in a small head one FP8 code that tips would outweigh the rest of the error.
+  add("indexer, FP4 x 128", Rounded(WithHeads(indexed, 4, 1, 512, 64)), kCodeStep, kFp4Step);
   indexed.zeroed.emplace_back("indexer.proj");
   add("indexer, ties", indexed);
 
