@@ -19,7 +19,8 @@ struct RopePair {
 
   ISKRA_HD float MagnitudeAt(int position) const {
     if (temperature == 0) return magnitude;
-    return magnitude * (1 + temperature * logf(static_cast<float>(1 + position / period)));
+    const int periods = position / period;
+    return magnitude * (1 + temperature * logf(static_cast<float>(1 + periods)));
   }
 };
 

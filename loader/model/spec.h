@@ -83,12 +83,12 @@ struct ModelSpec {
   const RopeConfig& rope(RopeId id) const { return ropes[std::to_underlying(id)]; }
 
   const EmbeddingSpec& embedding() const {
-    return std::visit(
-        []<typename Spec>(const Spec& spec) -> const EmbeddingSpec& {
+    return *std::visit(
+        []<typename Spec>(const Spec& spec) {
           if constexpr (std::is_same_v<Spec, EmbeddingSpec>) {
-            return spec;
+            return &spec;
           } else {
-            return spec.tokens;
+            return &spec.tokens;
           }
         },
         input);
