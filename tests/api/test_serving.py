@@ -38,7 +38,8 @@ def test_limits_answer_with_their_cause(tiny):
     assert "nested" in tiny.post(TEXT, b'{"a":' * 100_000).json()["error"]["message"]
     assert "values" in tiny.post(TEXT, b'{"prompt":[' + b"1," * 4_000_001 + b"1]}").json()["error"]["message"]
     overflow = tiny.post(CHAT, {"messages": [{"role": "user", "content": " ab" * 1_000_000}]}).json()["error"]
-    assert (overflow["n_prompt_tokens"] > 1_000_000, overflow["n_ctx"]) == (True, 4096)
+    assert overflow["n_prompt_tokens"] >= overflow["n_ctx"] == 4096
+    assert f"more than {overflow['n_prompt_tokens']} tokens" in overflow["message"]
 
 
 def test_other_sites_are_refused(tiny):

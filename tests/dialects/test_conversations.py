@@ -161,7 +161,10 @@ def test_deepseek_thinks_unless_told_not_to(test_data, name):
 def test_an_integer_enum_with_a_default(model):
     level = {"type": "integer", "enum": [1, 2, 777], "default": 2}
     tool = LOOK | {"parameters": {"type": "object", "properties": {"level": level}}}
-    assert ("777" in model.prompt(user("Go"), tool=tool)) == model.takes_tools
+    prompt = model.prompt(user("Go"), tool=tool)
+    # Gemma 4's template lists the values of strings alone.
+    shown = 'level:{type:<|"|>INTEGER' if "<|tool>declaration" in prompt else "777"
+    assert (shown in prompt) == model.takes_tools
 
 
 def test_tools_that_come_later_are_shown_as_text_where_they_come(model, stream):

@@ -105,7 +105,7 @@ def test_models_dir_goes_by_headers_and_by_spec_type(route, files, tmp_path):
 
 REPOSITORY = {
     "Q8_0/m-Q8_0.gguf": "model",
-    "m-Q4_K_M.gguf": "model",
+    "m-Q4_K_M.gguf": "with-head",  # The cache would hold equal bytes only once.
     "dflash-m-Q8_0.gguf": "dflash",
     "dspark-m-Q4_1.gguf": "dspark",
     "dspark-m-Q8_0.gguf": "dspark",
