@@ -8,8 +8,9 @@ namespace iskra {
 
 static_assert(kMaxTopLogprobs == kTopLogprobSlots);
 
-SamplerState::SamplerState(const GenerationRequest& request, int choice, int vocab)
-    : vocab_(vocab), constraint_(request.make_constraint ? request.make_constraint() : nullptr) {
+SamplerState::SamplerState(const GenerationRequest& request, int choice, int vocab) {
+  if (request.make_constraint)
+    masks_ = std::make_shared<MaskJob>(request.make_constraint(), vocab, request.id);
   const SamplingParams& params = request.sampling;
   row_ = {
       .noise_key = MixKey(MixKey(params.seed, 0), choice),
@@ -47,10 +48,13 @@ void SamplerState::Slide(std::span<const int32_t> tokens, std::span<const int32_
 }
 
 void SamplerState::AddRow(std::span<const int32_t> tokens, std::span<const int32_t> drafts, int logits_row,
-                          int slot, SampleBatch& batch, MaskFiller& masks) {
+                          int slot, SampleBatch& batch) {
   AddDraftRow(tokens, drafts, logits_row, slot, batch);
   batch.rows.back().top_logprobs = row_.top_logprobs;
-  if (constraint_ != nullptr) masks.Add(*constraint_, drafts, vocab_, batch);
+  if (masks_ == nullptr || masks_->mask(drafts.size()).empty()) return;
+  const std::span<const uint32_t> mask = masks_->mask(drafts.size());
+  batch.rows.back().mask = static_cast<int32_t>(batch.masks.size());
+  batch.masks.insert(batch.masks.end(), mask.begin(), mask.end());
 }
 
 void SamplerState::AddDraftRow(std::span<const int32_t> tokens, std::span<const int32_t> drafts,
@@ -68,7 +72,7 @@ void SamplerState::AddDraftRow(std::span<const int32_t> tokens, std::span<const 
 }
 
 void SamplerState::Accept(std::span<const int32_t> tokens) {
-  if (constraint_ != nullptr) constraint_->Accept(tokens.back());
+  if (masks_ != nullptr) masks_->Accept(tokens.back());
   Slide(tokens.first(tokens.size() - 1), tokens.last(1), 1);
 }
 

@@ -131,7 +131,8 @@ void Scheduler::PlanGenerated(Step& step) {
   ReserveOrPause();
   std::vector<std::shared_ptr<Sequence>> ready;
   std::ranges::copy_if(running(), std::back_inserter(ready), [](const std::shared_ptr<Sequence>& sequence) {
-    return sequence->generating() && sequence->computed() < sequence->inputs();
+    return sequence->generating() && sequence->computed() < sequence->inputs() &&
+           !sequence->sampler.sits_out();
   });
   // One choice of each request goes first, and so do those that a full step left out.
   std::ranges::stable_sort(ready, {}, [](const std::shared_ptr<Sequence>& sequence) {
@@ -194,7 +195,8 @@ bool Scheduler::AdmitNext() {
 }
 
 Scheduler::Admission Scheduler::Admit(std::shared_ptr<Sequence> sequence) {
-  if (free_slots_.empty() || sequence->sampling || Barred(*sequence)) return Admission::kNoRoom;
+  if (free_slots_.empty() || sequence->sampling || sequence->sampler.sits_out() || Barred(*sequence))
+    return Admission::kNoRoom;
   NamedPrompt& prompt = sequence->prompt->named;
   const int spare = SparePages(*sequence);
   if (!cache_.HasRoom(prompt, sequence->length(), spare)) return Admission::kNoRoom;
@@ -242,8 +244,8 @@ std::vector<std::shared_ptr<Sequence>> Scheduler::Rivals(const Sequence& sequenc
   const auto is_own_prompt = [&](const std::shared_ptr<Sequence>& other) {
     return other->request->id == sequence.request->id && !other->generating();
   };
-  if (rivals.empty() || sequence.sampling || std::ranges::any_of(running(), is_own_prompt) ||
-      AwaitsPrefix(sequence)) {
+  if (rivals.empty() || sequence.sampling || sequence.sampler.sits_out() ||
+      std::ranges::any_of(running(), is_own_prompt) || AwaitsPrefix(sequence)) {
     return {};
   }
   return {rivals.begin(), rivals.end()};

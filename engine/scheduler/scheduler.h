@@ -57,6 +57,9 @@ class Scheduler {
   // Gives a sequence the token that was sampled for it.
   void Append(Sequence& sequence, int32_t token);
 
+  // Makes a running sequence wait again, without its pages.
+  void Pause(std::shared_ptr<Sequence> sequence);
+
   // Drops a sequence, and leaves its pages to the prefix index.
   void Remove(Sequence& sequence);
   std::vector<std::shared_ptr<Sequence>> Select(absl::FunctionRef<bool(const Sequence&)> wanted) const {
@@ -96,7 +99,6 @@ class Scheduler {
   std::vector<std::shared_ptr<Sequence>> Rivals(const Sequence& sequence) const;
   void Displace(const std::shared_ptr<Sequence>& sequence, std::vector<std::shared_ptr<Sequence>> rivals);
   void ReserveOrPause();
-  void Pause(std::shared_ptr<Sequence> sequence);
   void Stop(Sequence& sequence);
 
   const BatchLimits limits_;

@@ -14,6 +14,7 @@ Speculation::Wishes Speculation::Choose(const std::vector<std::shared_ptr<Sequen
     if (!sequence->generating() || sequence->computed() >= sequence->inputs()) continue;
     ++load.sequences;
     load.depth += sequence->computed();
+    if (!sequence->sampler.may_draft()) continue;
     const int most = std::min(most_tokens_, sequence->max_length - sequence->length() - 1);
     const bool replaying = sequence->computed() < sequence->length() - 1;
     if (most <= 0 || replaying || !drafter_->Promising(sequence->draft_context())) continue;
@@ -30,7 +31,7 @@ absl::StatusOr<int> Speculation::Draft(const Wishes& wishes) {
   std::vector<DraftJob> jobs;
   int longest = 1;
   for (const auto& [sequence, wanted] : wishes) {
-    if (sequence->finished) continue;
+    if (sequence->finished || !sequence->sampler.may_draft()) continue;
     const auto add_row = [&own = *sequence](std::span<const int32_t> drafts, int row, SampleBatch& batch) {
       own.sampler.AddDraftRow(own.tokens, drafts, row, own.slot, batch);
     };

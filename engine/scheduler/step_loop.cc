@@ -22,6 +22,11 @@ StepLoop::StepLoop(std::unique_ptr<Executor> executor, const ExecutorOptions& si
                            : nullptr),
       scheduler_(sizes, options.max_sequences, speculation_ ? &speculation_->drafter() : nullptr) {}
 
+void StepLoop::Add(std::shared_ptr<Sequence> sequence) {
+  if (sequence->sampler.masks()) masks_->Start(sequence->sampler.masks(), {});
+  scheduler_.Add(std::move(sequence));
+}
+
 void StepLoop::Turn() {
   for (const auto& sequence : scheduler_.Select(IsCancelled)) Finish(*sequence, FinishReason::kCancelled);
   if (failure_.ok()) failure_ = RunStep();
@@ -39,6 +44,7 @@ void StepLoop::CancelAll() {
 absl::Status StepLoop::RunStep() {
   if (speculation_ && round_.passes == 0) RETURN_IF_ERROR(Draft());
   const Step step = scheduler_.Plan();
+  if (step.empty() && !launched_) masks_->AwaitAny();
   if (!launched_) busy_since_ = Clock::now();
   if (!step.empty()) RETURN_IF_ERROR(executor_->Forward(step.batch));
   if (!step.empty() && speculation_) RETURN_IF_ERROR(speculation_->drafter().Follow(step.batch));
@@ -69,17 +75,35 @@ absl::Status StepLoop::Sample(const Step& step) {
     for (const SequenceRows& rows : step.batch.sequences) launched.times.load.depth += rows.position;
     launched.replays = step.batch.tokens.size() > step.outputs.size();
   }
+  AwaitMasks(step);
   SampleBatch batch;
   for (int i = 0; i < std::ssize(step.outputs); ++i) RETURN_IF_ERROR(AddOutput(step, i, batch, launched));
-  masks_.Fill(batch);
   launched_ = std::move(launched);
   return executor_->Sample(batch);
+}
+
+// A row that has gone through the model cannot be sampled later, nor always be undone. So a sequence whose
+// mask is late after all is paused, which changes none of its tokens, and from then on it sits out until it
+// has one.
+void StepLoop::AwaitMasks(const Step& step) {
+  std::vector<std::shared_ptr<Sequence>> masked;
+  for (const StepOutput& output : step.outputs) {
+    const Sequence& sequence = *output.sequence;
+    if (!output.sampled || output.drafts > 0 || sequence.finished || !sequence.sampler.masks()) continue;
+    masks_->Start(sequence.sampler.masks(), sequence.drafts);
+    masked.push_back(output.sequence);
+  }
+  for (std::shared_ptr<Sequence>& sequence : masked) {
+    if (masks_->Await(*sequence->sampler.masks())) continue;
+    if (!sequence->drafts.empty()) Scheduler::Verify(*sequence, 0);
+    scheduler_.Pause(std::move(sequence));
+  }
 }
 
 absl::Status StepLoop::AddOutput(const Step& step, int index, SampleBatch& batch, Launched& launched) {
   const StepOutput& output = step.outputs[index];
   Sequence& sequence = *output.sequence;
-  if (sequence.finished) return absl::OkStatus();
+  if (sequence.finished || sequence.slot < 0) return absl::OkStatus();
   const GenerationRequest& request = *sequence.request;
   std::vector<float> logits;
   if (request.on_logits) {
@@ -98,7 +122,7 @@ absl::Status StepLoop::AddOutput(const Step& step, int index, SampleBatch& batch
   // The step after one with drafts reads no slot, so these rows need only slots that differ.
   const int slot = step.drafts > 0 ? index : sequence.slot;
   sequence.sampler.AddRow(sequence.tokens, std::span(sequence.drafts).first(output.drafts), index, slot,
-                          batch, masks_);
+                          batch);
   sequence.sampling = true;
   if (output.drafts == 0) launched.sampled.push_back({output.sequence});
   ++launched.sampled.back().rows;
@@ -141,6 +165,7 @@ void StepLoop::Deliver(const Sampled& sampled, std::span<const SampleResult> res
       sequence.request->on_logits(static_cast<int>(sequence.tokens.size()) - 1, sampled.logits[i]);
     Deliver(sequence, results[i]);
   }
+  if (!sequence.finished && sequence.sampler.sits_out()) masks_->Start(sequence.sampler.masks(), {});
 }
 
 void StepLoop::Deliver(Sequence& sequence, const SampleResult& result) {

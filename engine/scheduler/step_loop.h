@@ -17,7 +17,7 @@ class StepLoop {
   StepLoop(std::unique_ptr<Executor> executor, const ExecutorOptions& sizes, const EngineOptions& options,
            std::unique_ptr<Drafter> drafter);
 
-  void Add(std::shared_ptr<Sequence> sequence) { scheduler_.Add(std::move(sequence)); }
+  void Add(std::shared_ptr<Sequence> sequence);
   bool idle() const { return scheduler_.idle() && !launched_; }
 
   // Launches a step, and delivers the tokens of the one before while it runs. Drafts need the latest
@@ -51,6 +51,7 @@ class StepLoop {
   absl::Status RunStep();
   absl::Status Draft();
   absl::Status Sample(const Step& step);
+  void AwaitMasks(const Step& step);
   absl::Status AddOutput(const Step& step, int index, SampleBatch& batch, Launched& launched);
   absl::Status Deliver();
   void Deliver(const Sampled& sampled, std::span<const SampleResult> results);
@@ -61,7 +62,7 @@ class StepLoop {
   std::unique_ptr<Speculation> speculation_;  // Null without a drafter.
   Scheduler scheduler_;
   RoundTimes round_;  // The drafting for the next step of generated rows.
-  MaskFiller masks_;
+  std::unique_ptr<MaskFiller> masks_ = std::make_unique<MaskFiller>();
   std::optional<Launched> launched_;  // The step whose tokens have not been collected.
   Clock::time_point busy_since_;
   std::vector<std::pair<std::shared_ptr<Generation>, FinishEvent>> endings_;

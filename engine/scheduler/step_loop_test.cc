@@ -195,10 +195,9 @@ TEST(SamplerStateTest, PenaltiesCountTheLatestTokens) {
   const std::vector<int32_t> tokens{5, 6, 6, 7, 7};
   state.Accept(tokens);
   SampleBatch batch;
-  MaskFiller masks;
   const std::vector<int32_t> drafts{8, 5, 9, 9};
-  state.AddRow(tokens, drafts, 0, 0, batch, masks);
-  state.AddRow(tokens, {}, 1, 0, batch, masks);
+  state.AddRow(tokens, drafts, 0, 0, batch);
+  state.AddRow(tokens, {}, 1, 0, batch);
   using Edits = std::map<int32_t, std::pair<int, float>>;
   std::array<Edits, 2> edits;
   for (int i = 0; const LogitEdit& edit : batch.edits)
