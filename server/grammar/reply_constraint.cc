@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "server/grammar/grammar_matcher.h"
 #include "server/parsers/scanner.h"
 
 namespace iskra {
@@ -13,12 +14,6 @@ namespace {
 // The budget waits for the end of a character, but no longer than one can be.
 constexpr int kMaxOverrun = 3;
 
-void SetBit(std::span<uint32_t> mask, int32_t token, bool allowed) {
-  if (token / 32 >= std::ssize(mask)) return;
-  const uint32_t bit = 1U << (token % 32);
-  mask[token / 32] = allowed ? mask[token / 32] | bit : mask[token / 32] & ~bit;
-}
-
 // A reply's way through its thoughts and its grammar. A copy shares the matcher.
 class ReplyWalk {
  public:
@@ -26,19 +21,18 @@ class ReplyWalk {
       : options_(&options),
         matcher_(matcher),
         phase_(options.thoughts ? options.start : ReplyStart::kInAnswer) {
-    if (matcher_ && phase_ == ReplyStart::kInThoughts) matcher_->AcceptText(options_->thoughts->open);
     CheckBudget();
   }
 
   bool FillMask(std::span<uint32_t> mask) const {
     if (!forced_.empty()) {
       std::ranges::fill(mask, 0);
-      SetBit(mask, forced_.front(), true);
-    } else if (!matcher_) {
+      SetMaskBit(mask, forced_.front(), true);
+    } else if (!matcher_ || (phase_ == ReplyStart::kInThoughts && options_->is_free_text)) {
       return false;
     } else if (phase_ == ReplyStart::kInThoughts) {
       std::ranges::fill(mask, ~0U);
-      for (const int32_t token : options_->tokenizer.end_tokens()) SetBit(mask, token, false);
+      for (const int32_t token : options_->tokenizer.end_tokens()) SetMaskBit(mask, token, false);
     } else {
       matcher_->FillMask(mask);
     }
@@ -53,8 +47,8 @@ class ReplyWalk {
       AcceptThought(token);
       return true;
     }
-    const bool text = !options_->tokenizer.IsEnd(token) && !ParsedBytes(options_->tokenizer, token).empty();
-    const bool allowed = !matcher_ || !text || matcher_->Accept(token);
+    const bool allowed = !matcher_ || options_->tokenizer.IsEnd(token) ||
+                         matcher_->Accept(ParsedBytes(options_->tokenizer, token));
     if (phase_ == ReplyStart::kBeforeThoughts) AcceptOpening(token);
     return allowed || forced;
   }
@@ -92,8 +86,9 @@ class ReplyWalk {
     }
     phase_ = ReplyStart::kInAnswer;
     if (!matcher_) return;
-    matcher_->AcceptText(close.substr(std::min(matched_close_, close.size())));
-    matcher_->AcceptText(std::string_view(tail_).substr(at + close.size()));
+    if (options_->start == ReplyStart::kInThoughts) matcher_->Accept(options_->thoughts->open);
+    matcher_->Accept(close.substr(std::min(matched_close_, close.size())));
+    matcher_->Accept(std::string_view(tail_).substr(at + close.size()));
   }
 
   const ConstraintOptions* options_;
@@ -109,15 +104,16 @@ class ReplyConstraint final : public TokenConstraint {
  public:
   explicit ReplyConstraint(std::shared_ptr<const ConstraintOptions> options)
       : options_(std::move(options)),
-        matcher_(options_->grammar ? std::make_unique<GrammarMatcher>(options_->grammar) : nullptr),
+        matcher_(options_->grammar ? std::make_unique<GrammarMatcher>(*options_->grammar, options_->reader)
+                                   : nullptr),
         walk_(*options_, matcher_.get()) {}
 
   bool FillMask(std::span<const int32_t> drafts, std::span<uint32_t> mask) override {
-    const int steps = matcher_ ? matcher_->steps() : 0;
+    if (matcher_) matcher_->Save();
     ReplyWalk trial = walk_;
     const bool masked = std::ranges::all_of(drafts, [&](int32_t token) { return trial.Accept(token); }) &&
                         trial.FillMask(mask);
-    if (matcher_) matcher_->RollBackTo(steps);
+    if (matcher_) matcher_->Restore();
     return masked;
   }
 

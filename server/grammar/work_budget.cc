@@ -1,156 +1,87 @@
 #include "server/grammar/work_budget.h"
 
-#include <malloc.h>
-#include <pthread.h>
-
-#include <atomic>
-#include <cstdlib>
 #include <ctime>
 #include <exception>
-#include <new>
 #include <semaphore>
-
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
-#include "absl/synchronization/notification.h"
-#include "base/status_macros.h"
 
 namespace iskra {
 namespace {
 
-constexpr std::chrono::milliseconds kCheckInterval{50};
-constexpr int kRunsAtOnce = 4;
+constexpr int kStepsPerLook = 4096;  // At the clock, which is a system call.
+constexpr std::chrono::milliseconds kCheckInterval{20};
 
-// xgrammar recurses over a pattern's brackets and a schema's references. This is room for as many as fit in
-// kMaxGrammarBytes, and only the pages that are used take memory.
-constexpr size_t kStackBytes = size_t{1} << 30;
+// A run takes one of the turns when it outgrows this, so that small ones never wait.
+constexpr int64_t kSmallRunBytes = 32 << 20;
+constinit std::counting_semaphore<> large_turns(4);
 
-// xgrammar copies the text of a warning in a destructor, which must not throw. So a run is stopped at an
-// allocation that is too small or too large for such a string, or else once it has gone on without a warning.
-constexpr int64_t kLeastWarningBytes = 17;
-constexpr int64_t kMostWarningBytes = 4 << 20;
-constexpr int kQuietAllocations = 64;
+struct Stopped {};  // No std::exception, which libraries catch.
 
 struct BoundedRun {
-  absl::FunctionRef<void()> work;
-  int64_t bytes_left = 0;
-  bool out_of_memory = false;
-  int grace = kQuietAllocations;
-  std::atomic<bool> stopped = false;
-  absl::Status thrown;
-  std::chrono::nanoseconds cpu_time{};
-  absl::Notification done;
+  const WorkBudget& budget;
+  const std::chrono::nanoseconds start = ThreadCpuTime();
+  std::chrono::nanoseconds checked = start;
+  int64_t spent = 0;
+  int64_t held = 0;
+  int steps = 0;
+  bool has_turn = false;
+  absl::Status status;
+
+  void Step() {
+    if (++steps >= kStepsPerLook || spent + held > budget.bytes) Look();
+  }
+
+  void Look() {
+    const std::chrono::nanoseconds now = ThreadCpuTime();
+    if (spent + held > budget.bytes) status.Update(absl::ResourceExhaustedError("it needs too much memory"));
+    if (now - start > budget.cpu_time) status.Update(absl::ResourceExhaustedError("it takes too long"));
+    if (now - checked > kCheckInterval) {
+      checked = now;
+      status.Update(budget.check());
+    }
+    while (status.ok() && budget.takes_turns && !has_turn && spent + held > kSmallRunBytes) {
+      has_turn = large_turns.try_acquire_for(kCheckInterval);
+      status = budget.check();
+    }
+    if (!status.ok()) throw Stopped();
+    steps = 0;
+  }
 };
 
 constinit thread_local BoundedRun* current_run = nullptr;
 
-bool Refuses(BoundedRun& run, int64_t bytes) {
-  run.out_of_memory |= bytes > run.bytes_left;
-  if ((!run.stopped && !run.out_of_memory) || std::uncaught_exceptions() > 0) return false;
-  return bytes < kLeastWarningBytes || bytes > kMostWarningBytes || --run.grace < 0;
-}
+}  // namespace
 
-void* Allocate(size_t bytes) {
-  BoundedRun* run = current_run;
-  if (run == nullptr) return std::malloc(bytes);
-  if (Refuses(*run, static_cast<int64_t>(bytes))) return nullptr;
-  void* memory = std::malloc(bytes);
-  run->bytes_left -= static_cast<int64_t>(malloc_usable_size(memory));
-  return memory;
-}
-
-void Release(void* memory) {
-  if (current_run != nullptr) current_run->bytes_left += static_cast<int64_t>(malloc_usable_size(memory));
-  std::free(memory);
-}
-
-std::chrono::nanoseconds ReadClock(clockid_t clock) {
+std::chrono::nanoseconds ThreadCpuTime() {
   timespec time{};
-  clock_gettime(clock, &time);
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-void RunHere(BoundedRun& run) try {
-  const absl::Cleanup leave = [] { current_run = nullptr; };
-  current_run = &run;
-  run.work();
-} catch (const std::exception& error) {
-  run.thrown = absl::InvalidArgumentError(error.what());
-}
-
-void* Work(void* argument) {
-  BoundedRun& run = *static_cast<BoundedRun*>(argument);
-  RunHere(run);
-  run.cpu_time = ThreadCpuTime();
-  run.done.Notify();
-  return nullptr;
-}
-
-absl::Status StartThread(BoundedRun& run, pthread_t& thread) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-  const int error = pthread_create(&thread, &attributes, Work, &run);
-  pthread_attr_destroy(&attributes);
-  return error == 0 ? absl::OkStatus() : absl::UnavailableError("cannot start a thread; try again shortly");
-}
-
-// Returns when the run is done, or with the reason to stop it.
-absl::Status Watch(const BoundedRun& run, pthread_t thread, const WorkBudget& budget) {
-  while (!run.done.WaitForNotificationWithTimeout(absl::FromChrono(kCheckInterval))) {
-    RETURN_IF_ERROR(budget.check());
-    clockid_t clock{};
-    if (pthread_getcpuclockid(thread, &clock) == 0 && ReadClock(clock) > budget.cpu_time) {
-      return absl::ResourceExhaustedError("it takes too long");
-    }
-  }
-  return absl::OkStatus();
-}
-
-}  // namespace
-
 absl::Status WorkBudget::Run(absl::FunctionRef<void()> work) {
-  static std::counting_semaphore<> turns(kRunsAtOnce);
-  while (!turns.try_acquire_for(kCheckInterval)) RETURN_IF_ERROR(check());
-  const absl::Cleanup give_turn_back = [] { turns.release(); };
-
-  BoundedRun run{.work = work, .bytes_left = bytes};
-  pthread_t thread{};
-  RETURN_IF_ERROR(StartThread(run, thread));
-  absl::Status status = Watch(run, thread, *this);
-  run.stopped = true;
-  pthread_join(thread, nullptr);
-  cpu_time -= run.cpu_time;
-  if (run.out_of_memory)
-    status.Update(absl::ResourceExhaustedError(absl::StrCat("it needs more than ", bytes >> 20, " MiB")));
-  status.Update(run.thrown);
-  return status;
+  BoundedRun run{*this};
+  current_run = &run;
+  try {
+    work();
+  } catch (const Stopped&) {  // The run has the reason.
+  } catch (const std::exception& error) {
+    run.status.Update(absl::InvalidArgumentError(error.what()));
+  }
+  current_run = nullptr;
+  if (run.has_turn) large_turns.release();
+  cpu_time -= ThreadCpuTime() - run.start;
+  return run.status;
 }
 
-absl::Status RunWithinMemory(int64_t& bytes_left, absl::FunctionRef<void()> work) {
-  BoundedRun run{.work = work, .bytes_left = bytes_left};
-  RunHere(run);
-  bytes_left = run.bytes_left;
-  return run.out_of_memory ? absl::ResourceExhaustedError("it needs too much memory") : run.thrown;
+void Spend(int64_t bytes) {
+  if (current_run == nullptr) return;
+  current_run->spent += bytes;
+  current_run->Step();
 }
 
-void NoteWarning() {
-  if (current_run != nullptr) current_run->grace = kQuietAllocations;
+void NoteHeld(int64_t bytes) {
+  if (current_run == nullptr) return;
+  current_run->held = bytes;
+  current_run->Step();
 }
-
-std::chrono::nanoseconds ThreadCpuTime() { return ReadClock(CLOCK_THREAD_CPUTIME_ID); }
 
 }  // namespace iskra
-
-// These replace the program's own. Outside a run they are malloc and free.
-
-void* operator new(size_t bytes) {
-  void* memory = iskra::Allocate(bytes);
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-
-void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return iskra::Allocate(bytes); }
-void operator delete(void* memory) noexcept { iskra::Release(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { iskra::Release(memory); }
-void operator delete(void* memory, const std::nothrow_t& /*tag*/) noexcept { iskra::Release(memory); }

@@ -1,4 +1,4 @@
-// Limits and cancels work in a library that can do neither itself.
+// Limits and cancels work that reports its progress, as the schema compiler, the matchers and xgrammar do.
 #pragma once
 
 #include <chrono>
@@ -10,24 +10,23 @@
 
 namespace iskra {
 
-// What is left for one request. The work is stopped by making one of its allocations fail, so it must run on
-// one thread, and what it was changing then must be thrown away.
 struct WorkBudget {
   std::function<absl::Status()> check = absl::OkStatus;  // Fails once nobody waits for the result.
   std::chrono::nanoseconds cpu_time = std::chrono::seconds(20);
   int64_t bytes = int64_t{512} << 20;  // That one run may hold at once.
+  bool takes_turns = true;             // Only a few such runs in a process may hold much memory at once.
 
-  // Fails with the error of `check`, with ResourceExhausted past a limit, and with InvalidArgument if `work`
-  // throws. Only a few runs proceed at once in a process; the others wait.
+  // Runs `work` on the calling thread, and takes its time from `cpu_time`. Fails with the error of `check`,
+  // with ResourceExhausted past a limit, and with InvalidArgument if `work` throws. Work is stopped by an
+  // exception, so what it was changing must be thrown away. Runs do not nest.
   absl::Status Run(absl::FunctionRef<void()> work);
 };
 
-// Runs `work` on the calling thread, and takes what it allocates and keeps from `bytes_left`. If that is not
-// enough it is stopped as in WorkBudget::Run, with ResourceExhausted.
-absl::Status RunWithinMemory(int64_t& bytes_left, absl::FunctionRef<void()> work);
+// Reports a short step of work, which adds so much memory. Outside a run it does nothing.
+void Spend(int64_t bytes = 0);
 
-// Tells the calling thread's run that the library is writing warnings, among which it must not be stopped.
-void NoteWarning();
+// Likewise, for memory that also shrinks: `bytes` takes the place of the last call's.
+void NoteHeld(int64_t bytes);
 
 // Of the calling thread.
 std::chrono::nanoseconds ThreadCpuTime();

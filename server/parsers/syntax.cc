@@ -32,13 +32,13 @@ const CallSyntax kDeepSeekV4 = {
     .start = "<｜DSML｜invoke name=\"",
     .unopened = Unopened::kCall,
     .name_close = "\">",
-    .tags = {"<｜DSML｜parameter name=\"", "\">", "", "</｜DSML｜parameter>", "</｜DSML｜invoke>"},
+    .tags = {"<｜DSML｜parameter name=\"", "\">", "", "</｜DSML｜parameter>", "</｜DSML｜invoke>", false,
+             true},
     .spelling = {.open = "<｜DSML｜tool_calls>\n",
                  .before_name = "<｜DSML｜invoke name=\"",
                  .after_name = "\">\n",
                  .after_arguments = "</｜DSML｜invoke>\n",
-                 .close = "</｜DSML｜tool_calls>",
-                 .schema_style = "deepseek_xml"},
+                 .close = "</｜DSML｜tool_calls>"},
 };
 
 const CallSyntax kQwenXml = {
@@ -53,8 +53,7 @@ const CallSyntax kQwenXml = {
     .spelling = {.before_name = "<tool_call>\n<function=",
                  .after_name = ">\n",
                  .after_arguments = "</function>\n</tool_call>",
-                 .separator = "\n",
-                 .schema_style = "qwen_xml"},
+                 .separator = "\n"},
 };
 
 const CallSyntax kGlm = {
@@ -63,7 +62,7 @@ const CallSyntax kGlm = {
     .openers = {"<tool_call>"},
     .closers = {"</tool_call>"},
     .tags = {"<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"},
-    .spelling = {.before_name = "<tool_call>", .after_arguments = "</tool_call>", .schema_style = "glm_xml"},
+    .spelling = {.before_name = "<tool_call>", .after_arguments = "</tool_call>"},
 };
 
 const CallSyntax kGemma4 = {
@@ -73,9 +72,7 @@ const CallSyntax kGemma4 = {
     .closers = {"<tool_call|>"},
     .start = "call:",
     .tags = {.value_open = "<|\"|>", .value_close = "<|\"|>"},
-    .spelling = {.before_name = "<|tool_call>call:",
-                 .after_arguments = "<tool_call|>",
-                 .schema_style = "gemma"},
+    .spelling = {.before_name = "<|tool_call>call:", .after_arguments = "<tool_call|>"},
 };
 
 const CallSyntax kHermes = {

@@ -37,6 +37,7 @@ struct TagSyntax {
   std::string_view value_close;
   std::string_view end;
   bool values_on_own_lines = false;
+  bool marks_strings = false;  // The key is followed by string="true" or string="false".
 };
 
 // The one spelling that a model is held to when it must call:
@@ -48,7 +49,6 @@ struct CallSpelling {
   std::string_view after_arguments;
   std::string_view separator;
   std::string_view close;
-  std::string_view schema_style = "json";  // xgrammar's name for the form of the arguments.
   bool parallel = true;
 };
 

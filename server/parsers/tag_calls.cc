@@ -65,7 +65,7 @@ class TagValue final : public RawValue {
   void Look(Scanner& in) override {
     if (in.Peek() != '<') {
       in.TakeByte();
-    } else if (in.Sees(tags_.value_close)) {
+    } else if (in.Sees(tags_.value_close) && (!place_.masked || InLayout(in))) {
       AtClose(in);
     } else if (place_.masked) {
       in.TakeByte();

@@ -96,11 +96,12 @@ absl::Status CheckDefaultFormat(const ModelSettings& settings, std::vector<std::
   if (!is_grammar) {
     ASSIGN_OR_RETURN(schema, ParseJsonObject(text, subject));
   }
-  if (const std::string keyword = UnenforcedKeyword(schema); !keyword.empty())
-    warnings.push_back(absl::StrCat(subject, " uses ", keyword, ", which is not enforced"));
-  const absl::Status status =
+  const absl::StatusOr<std::string> keyword =
       CheckAnswerFormat({.schema = is_grammar ? nullptr : &schema, .gbnf = settings.grammar});
-  return status.ok() ? status : error(" cannot be compiled: ", status.message());
+  if (!keyword.ok()) return error(" cannot be compiled: ", keyword.status().message());
+  if (!keyword->empty())
+    warnings.push_back(absl::StrCat(subject, " uses ", *keyword, ", which is not enforced"));
+  return absl::OkStatus();
 }
 
 ModelInfo Describe(const std::string& id, const Layer& merged, std::vector<std::string> errors,

@@ -28,7 +28,7 @@ struct ModelProfile {
   std::shared_ptr<const ChatTemplate> chat_template;  // Null if chat_template_error says why there is none.
   std::string chat_template_error;
   ModelPurpose purpose;
-  std::shared_ptr<GrammarCompiler> grammars = std::make_shared<GrammarCompiler>();
+  std::shared_ptr<GrammarCache> grammars = NewGrammarCache();
 
   int context() const { return engine_options.context; }
 };

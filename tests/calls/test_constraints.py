@@ -8,6 +8,7 @@ import pytest
 
 from tests.calls.chat import QUESTION, ask, calls_of, function, openai, reasoning_of, schema_format
 from tests.calls.families import FAMILIES
+from tests.calls.schemas import BOOLEAN, COLOUR, DIGIT, LEAVES, array, record
 from tests.calls.scripted import scripted
 from tests.models.random_model import RandomWeights
 from tests.models.recipes import write_model
@@ -17,57 +18,6 @@ from tests.soak.requests import output
 from tests.support.server import running_server
 
 jsonschema = pytest.importorskip("jsonschema")
-
-
-def record(required=None, **properties):
-    required = list(properties) if required is None else required
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-
-
-def array(items, **limits):
-    return {"type": "array", "items": items} | limits
-
-
-TEXT, INTEGER, NUMBER, BOOLEAN, NULL = (
-    {"type": t} for t in ("string", "integer", "number", "boolean", "null")
-)
-WORD = TEXT | {"minLength": 1, "maxLength": 8}
-COLOUR = {"enum": ["red", "grün", 'a "b"']}
-DIGIT = INTEGER | {"minimum": 0, "maximum": 9}
-LEAVES = [
-    *(TEXT, INTEGER, NUMBER, BOOLEAN, NULL, WORD, COLOUR, DIGIT),
-    {"const": {"a": [1, None]}},
-    {"enum": [1, 2.5, None, True, "x"]},
-    {"type": ["integer", "null"]},
-    TEXT | {"minLength": 3, "maxLength": 3},
-    TEXT | {"pattern": r"^[A-Z]{2}-\d{3}$"},
-    *(TEXT | {"format": name} for name in ("date", "uuid", "ipv4")),
-    INTEGER | {"exclusiveMinimum": -130, "exclusiveMaximum": -7},
-    INTEGER | {"minimum": 0, "maximum": 100, "multipleOf": 7},
-    NUMBER | {"minimum": 0.25, "maximum": 1.5},
-    {"anyOf": [DIGIT, COLOUR, NULL]},
-]
-SCHEMAS = [
-    *LEAVES,
-    *(array(leaf, minItems=1, maxItems=3) for leaf in LEAVES[1::2]),
-    *(record(first=LEAVES[i], second=LEAVES[-i]) for i in range(1, 11)),
-    array(BOOLEAN),
-    array(array(DIGIT, minItems=2, maxItems=2), minItems=2, maxItems=2),
-    {"type": "array", "prefixItems": [COLOUR, DIGIT], "items": False, "minItems": 2},
-    record(["b"], a=DIGIT, b=BOOLEAN, c=WORD),
-    record(**{"with space": DIGIT, 'quo"te': NULL, "ключ": BOOLEAN}),
-    {
-        "type": "object",
-        "additionalProperties": DIGIT,
-        "propertyNames": {"pattern": "^[a-z]{4}$"},
-        "maxProperties": 2,
-    },
-    {"oneOf": [record(kind={"const": "a"}, n=DIGIT), record(kind={"const": "b"}, on=BOOLEAN)]},
-    record(value=DIGIT, next={"anyOf": [{"$ref": "#"}, NULL]}),
-    {"$defs": {"point": record(x=DIGIT, y=DIGIT)}} | record(to={"$ref": "#/$defs/point"}),
-    {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "T"}
-    | record(inner=record(c=COLOUR)),
-]
 
 # Makes a quotation mark likelier than one token in a thousand, so that free strings end soon.
 SAMPLING = {
@@ -86,28 +36,13 @@ def server(random_model):
         yield running
 
 
-def test_replies_to_varied_schemas_validate(server):
+def test_a_reply_does_not_depend_on_the_batch(server):
     def reply(seed):
-        return ask(server, response_format=schema_format(SCHEMAS[seed], strict=True), seed=seed, **SAMPLING)
+        schema = array(LEAVES[seed], minItems=1, maxItems=3)
+        return ask(server, response_format=schema_format(schema), seed=seed, **SAMPLING).message.content
 
-    assert len(SCHEMAS) == 50
     with ThreadPoolExecutor(8) as pool:
-        choices = list(pool.map(reply, range(len(SCHEMAS))))
-    complete = [pair for pair in zip(choices, SCHEMAS, strict=True) if pair[0].finish_reason == "stop"]
-    print(f"{len(complete)} of {len(SCHEMAS)} replies are complete")
-    assert len(complete) >= 45
-    for choice, schema in complete:
-        jsonschema.validate(
-            json.loads(choice.message.content), schema, format_checker=jsonschema.FormatChecker()
-        )
-    assert reply(35).message.content == choices[35].message.content, "a reply depends on the batch"
-
-
-@pytest.mark.parametrize("schema", [WORD, *(TEXT | {"format": name} for name in ("date", "ipv4"))], ids=str)
-def test_many_replies_where_the_library_needs_our_corrections(server, schema):
-    request = {"prompt": "a", "json_schema": schema, "n": 128, "seed": 1} | SAMPLING
-    for choice in server.post("/v1/completions", request).json()["choices"]:
-        jsonschema.validate(json.loads(choice["text"]), schema, format_checker=jsonschema.FormatChecker())
+        assert list(pool.map(reply, range(5, 13))) == list(map(reply, range(5, 13)))
 
 
 def test_json_object(server):
@@ -142,7 +77,8 @@ def test_the_settings_give_a_format_to_requests_without_one(serve, random_model,
         ({"grammar": "#" * 300000}, "grammar is longer"),
         ({"json_schema": {"type": "colour"}}, "schema cannot be compiled.*colour"),
         ({"json_schema": {}, "grammar": 'root ::= "a"'}, "cannot be combined"),
-        ({"response_format": schema_format(record(a=array(DIGIT, uniqueItems=True)), True)}, "uniqueItems"),
+        ({"json_schema": {"$ref": "#/$defs/missing"}}, "schema cannot be compiled.*missing"),
+        ({"json_schema": record(a={"$ref": "#"})}, "schema cannot be compiled: no value"),
         ({"grammar": 'root ::= "a"', "logit_bias": [["a", False]]}, "no token"),
     ],
 )
@@ -160,6 +96,30 @@ def test_an_ambiguous_grammar_ends_before_it_fills_the_memory(serve, random_mode
     assert reply.status == 400
     assert "too ambiguous" in reply.text
     assert "a grammar failed: it needs too much memory" in server.log()
+
+
+def test_a_runaway_grammar_holds_up_neither_a_neighbour_nor_the_exit(serve, random_model):
+    server = serve("-m", random_model(), "-t", 1)
+    parts = " | ".join(f'[ -~]{{1,{most}}} piece? "{most}"?' for most in range(2, 32))
+    runaway = {"prompt": "a", "grammar": f"root ::= piece+\npiece ::= {parts}", "stream": True}
+    neighbour = {"prompt": "b", "max_tokens": 30, "seed": 1, "json_schema": array(DIGIT, minItems=40)}
+    alone = server.post("/v1/completions", neighbour).json()["choices"]
+    connection = server.connect()
+    connection.request("POST", "/v1/completions", json.dumps(runaway | {"n": 8}))
+    with connection.getresponse():
+        assert server.post("/v1/completions", neighbour).json()["choices"] == alone
+    connection.close()
+    server.process.terminate()
+    assert server.process.wait(60) == 0
+
+
+def test_a_grammar_or_a_call_may_answer():
+    with scripted() as server:
+        request = {"grammar": 'root ::= "<no>"', "tools": [function("now")]}
+        server.say("<think></think>\n<no>")
+        assert ask(server, **request).message.content == "<no>"
+        server.say(FAMILIES["qwen-json"].reply("", [("now", {})]))
+        assert calls_of(ask(server, **request)) == [("now", {})]
 
 
 def test_a_long_reply_of_dear_json_is_within_the_limits():

@@ -11,7 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         {"gguf", iskra::FuzzGguf},   {"safetensors", iskra::FuzzSafetensors},
         {"ini", iskra::FuzzIni},     {"jinja", iskra::FuzzJinja},
         {"reply", iskra::FuzzReply}, {"types", iskra::FuzzToolTypes},
-        {"wait", iskra::FuzzWait},
+        {"wait", iskra::FuzzWait},   {"schema", iskra::FuzzSchema},
     };
     const char* name = std::getenv("ISKRA_FUZZ_TARGET");
     return targets.at(name == nullptr ? "" : name);

@@ -10,6 +10,7 @@ from gguf import GGUFReader
 
 from tests.calls.composed import COMPOSED
 from tests.calls.families import FAMILIES, Call
+from tests.calls.schemas import ORDINARY
 from tests.models import layouts
 from tests.models.hf_folder import hf_name, write_folder
 from tests.models.parameters import parameters
@@ -93,12 +94,18 @@ def _wait(_: Path) -> Iterator[bytes]:
     yield b"Sun, 06 Nov 1994 08:49:37 GMT"
 
 
+def _schema(_: Path) -> Iterator[bytes]:
+    for schema in ORDINARY:
+        yield json.dumps(schema).encode() + b'\0{"a1":[-2.5,"\\u00e9"]}' * 3
+
+
 SEEDS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     "ini": _ini,
     "jinja": _jinja,
     "reply": _reply,
     "types": _types,
     "wait": _wait,
+    "schema": _schema,
     "gguf": _gguf,
     "safetensors": _safetensors,
 }

@@ -26,6 +26,9 @@ void FuzzReply(std::string_view input);
 // A parameter's name, and after a zero byte a function's schema.
 void FuzzToolTypes(std::string_view input);
 
+// A JSON schema, and after a zero byte the picks that steer a text through it.
+void FuzzSchema(std::string_view input);
+
 inline std::pair<std::string_view, std::string_view> SplitAtZero(std::string_view input) {
   const size_t zero = input.find('\0');
   return {input.substr(0, zero), zero == std::string_view::npos ? "" : input.substr(zero + 1)};

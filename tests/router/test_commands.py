@@ -85,12 +85,12 @@ def test_check_says_that_a_file_is_empty(presets, environment):
 def test_check_reads_default_formats_without_a_download(presets, environment):
     presets.write_text(
         "[*]\nhf = org/repo\n[good]\ngrammar = root ::= [0-9]\n[bad]\ngrammar = root ::= missing\n"
-        '[loose]\njson-schema = {"type": "array", "uniqueItems": true}'
+        '[loose]\njson-schema = {"type": "number", "multipleOf": 0.1}'
     )
     result = run_iskra("check", presets, env=environment)
     assert "1 of 3" in result.stderr
     assert re.search(r"\[bad]\n  error: the default grammar cannot be compiled.*missing", result.stdout)
-    assert "[loose]\n  warning: the default JSON schema uses uniqueItems" in result.stdout
+    assert "[loose]\n  warning: the default JSON schema uses multipleOf" in result.stdout
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.ini")), ids=lambda path: path.name)

@@ -8,8 +8,7 @@ record() {
   reports+=("$status:$1")
 }
 
-# Every run has these under ASan and UBSan: they read other people's bytes, keep the books of the cache, or replace
-# operator new.
+# Every run has these under ASan and UBSan: they read other people's bytes or keep the books of the cache.
 always_sanitized=(//loader/files/... //server/{grammar,jinja,parsers,settings}/... //engine/{cache,scheduler}/...)
 
 # bazel_tests NAME ARGUMENTS...: through tools/dev, so that ISKRA_TARGET can be set for one call.

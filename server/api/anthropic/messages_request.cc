@@ -18,7 +18,7 @@ namespace {
 std::optional<Json> ReadFunction(RequestFields& tool, const std::string& path = "") {
   if (tool.String(path + "type").value_or("custom") != "custom") return std::nullopt;
   return FunctionTool(RequiredString(tool, path + "name"), tool.String(path + "description").value_or(""),
-                      tool.TakeObject(path + "input_schema"));
+                      tool.TakeObject(path + "input_schema"), tool.Bool(path + "strict").value_or(false));
 }
 
 ToolList ReadFunctions(RequestFields& fields) {
@@ -144,7 +144,7 @@ CompletionRequest ReadMessagesRequest(RequestFields& fields) {
   CompletionRequest request = ReadBlockRequest(fields);
   request.options.stop_strings = ReadStopStrings(fields, "stop_sequences");
   if (fields.Find("output_config.format") != nullptr) {
-    request.options.format = {.schema = ReadSchema(fields, "output_config.format.schema", /*strict=*/false)};
+    request.options.format = {.schema = ReadSchema(fields, "output_config.format.schema"), .strict = true};
     if (request.options.format.schema.is_null()) fields.Fail("output_config.format.schema", "is required");
   }
   ChatInput input{

@@ -63,12 +63,12 @@ void AppendLine(std::string_view line, std::string& text) {
   absl::StrAppend(&text, text.empty() || line.empty() ? "" : "\n", line);
 }
 
-Json FunctionTool(const std::string& name, const std::string& description, Json parameters) {
+Json FunctionTool(const std::string& name, const std::string& description, Json parameters, bool strict) {
   // Templates read all three without asking whether they are there.
   if (parameters.empty()) parameters = {{"type", "object"}, {"properties", Json::object()}};
-  return {
-      {"type", "function"},
-      {"function", {{"name", name}, {"description", description}, {"parameters", std::move(parameters)}}}};
+  Json function = {{"name", name}, {"description", description}, {"parameters", std::move(parameters)}};
+  if (strict) function["strict"] = true;
+  return {{"type", "function"}, {"function", std::move(function)}};
 }
 
 Json& MessageList::AssistantMessage() {

@@ -30,7 +30,7 @@ ToolChoice ReadAllowedTools(RequestFields& fields, std::string_view path,
 // Joins texts as the parts of a chat message are joined.
 void AppendLine(std::string_view line, std::string& text);
 
-Json FunctionTool(const std::string& name, const std::string& description, Json parameters);
+Json FunctionTool(const std::string& name, const std::string& description, Json parameters, bool strict);
 
 // The reasoning, text and calls that follow each other become one assistant message, as they were generated.
 class MessageList {

@@ -86,8 +86,8 @@ absl::StatusOr<GenerationRequest> ResolveOptions(const GenerationOptions& option
   GenerationRequest request = NewEngineRequest(options.cache, model.settings);
   request.sampling = ResolveSampling(options, model);
   request.choices = options.choices;
-  ASSIGN_OR_RETURN(request.sampling.logit_bias,
-                   ResolveBias(options, model, plan.constraint && plan.constraint->grammar));
+  const bool has_grammar = plan.constraint && plan.constraint->grammar && !plan.constraint->is_free_text;
+  ASSIGN_OR_RETURN(request.sampling.logit_bias, ResolveBias(options, model, has_grammar));
   ASSIGN_OR_RETURN(request.stop_tokens, ResolveStopTokens(options, *model.tokenizer));
   if (const int limit = options.max_tokens.value_or(model.settings.n_predict); limit >= 0)
     request.max_tokens = limit;
@@ -117,6 +117,7 @@ absl::StatusOr<std::unique_ptr<Completion>> Completion::Start(const CompletionRe
   ASSIGN_OR_RETURN(const GenerationRequest common, ResolveOptions(request.options, *model, plan));
   Engine& engine = *model->engine;
   auto completion = std::make_unique<Completion>(std::move(model), request.options.stop_strings, plan.parser);
+  completion->checker_ = plan.checker;
   for (std::vector<int32_t>& prompt : input.prompts) {
     GenerationRequest generation = common;
     generation.prompt = std::move(prompt);
@@ -127,7 +128,12 @@ absl::StatusOr<std::unique_ptr<Completion>> Completion::Start(const CompletionRe
 
 absl::Status Completion::Read(const HttpClient& client, std::vector<ReplyEvent>& events) {
   absl::Status status = CheckWanted(client, *model_);
+  const size_t before = events.size();
   if (status.ok()) status = reply_.Read(kClientCheckInterval, events);
+  if (status.ok() && checker_) {
+    status = checker_->Read(std::span(events).subspan(before));
+    if (!status.ok()) events.resize(before);
+  }
   if (!status.ok() || reply_.done()) Log(status);
   return status;
 }

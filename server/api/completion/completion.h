@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/api/completion/call_checker.h"
 #include "server/api/completion/completion_request.h"
 #include "server/http/message.h"
 #include "server/reply/reply_stream.h"
@@ -43,6 +44,7 @@ class Completion {
   ModelLease model_;
   ReplyStream reply_;
   bool logged_ = false;
+  std::shared_ptr<CallChecker> checker_;  // Null without a grammar.
 };
 
 }  // namespace iskra

@@ -49,9 +49,10 @@ struct ChatInput {
   const Json& prompt_tools() const { return listed_tools.is_null() ? tools : listed_tools; }
 };
 
-// At most one is set.
+// At most one of the schema and the grammar is set.
 struct OutputFormat {
   Json schema;
+  bool strict = false;  // The schema is enforced in full, or refused.
   std::string grammar;  // GBNF.
 };
 

@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/grammar/reply_grammar.h"
-#include "spdlog/spdlog.h"
 
 namespace iskra {
 namespace {
@@ -21,10 +20,8 @@ Json ReadResponseFormat(RequestFields& fields) {
   if (type != "json_object" && type != "json_schema") {
     fields.Fail("response_format.type", "must be text, json_object or json_schema");
   }
-  const bool strict = fields.Bool("response_format.json_schema.strict").value_or(false);
-  Json schema = ReadSchema(fields, "response_format.json_schema.schema", strict);
-  if (schema.is_null())
-    schema = ReadSchema(fields, "response_format.schema", strict);  // llama-server's place.
+  Json schema = ReadSchema(fields, "response_format.json_schema.schema");
+  if (schema.is_null()) schema = ReadSchema(fields, "response_format.schema");  // llama-server's place.
   if (schema.is_null() && type == "json_schema")
     fields.Fail("response_format.json_schema.schema", "is required");
   return schema.empty() && type == "json_object" ? AnyObjectSchema() : schema;
@@ -33,9 +30,11 @@ Json ReadResponseFormat(RequestFields& fields) {
 }  // namespace
 
 OutputFormat ReadOutputFormat(RequestFields& fields) {
-  OutputFormat format{.schema = ReadResponseFormat(fields), .grammar = fields.String("grammar").value_or("")};
+  OutputFormat format{.schema = ReadResponseFormat(fields),
+                      .strict = fields.Bool("response_format.json_schema.strict").value_or(false),
+                      .grammar = fields.String("grammar").value_or("")};
   CheckSize(fields, "grammar", format.grammar.size());
-  if (Json schema = ReadSchema(fields, "json_schema", false); !schema.is_null()) {
+  if (Json schema = ReadSchema(fields, "json_schema"); !schema.is_null()) {
     if (!format.schema.is_null()) fields.Fail("json_schema", "cannot be combined with response_format");
     format.schema = std::move(schema);
   }
@@ -45,16 +44,10 @@ OutputFormat ReadOutputFormat(RequestFields& fields) {
   return format;
 }
 
-Json ReadSchema(RequestFields& fields, std::string_view name, bool strict) {
+Json ReadSchema(RequestFields& fields, std::string_view name) {
   Json schema = fields.TakeObject(name);
   CheckSize(fields, name, Serialize(schema).size());
   if (!fields.status().ok()) return nullptr;
-  if (const std::string keyword = UnenforcedKeyword(schema); !keyword.empty() && strict) {
-    fields.Fail(name,
-                absl::StrCat("uses ", keyword, ", which cannot be enforced; remove it or turn strict off"));
-  } else if (!keyword.empty()) {
-    spdlog::warn("{} uses {}, which is not enforced", name, keyword);
-  }
   return schema;
 }
 

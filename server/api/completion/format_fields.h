@@ -11,8 +11,8 @@ namespace iskra {
 // From response_format, json_schema or grammar.
 OutputFormat ReadOutputFormat(RequestFields& fields);
 
-// The JSON schema in the field `name`, or null. With `strict`, keywords that cannot be enforced are refused.
-Json ReadSchema(RequestFields& fields, std::string_view name, bool strict);
+// The JSON schema in the field `name`, or null.
+Json ReadSchema(RequestFields& fields, std::string_view name);
 
 Json AnyObjectSchema();
 

@@ -63,6 +63,7 @@ absl::StatusOr<ReplyPlan> PlanReply(const CompletionRequest& request, const Mode
       .tokenizer = *model.tokenizer, .thoughts = input.syntax.thoughts, .start = input.start};
   ASSIGN_OR_RETURN(const OutputFormat format, FormatOrDefault(request.options.format, model.settings));
   ReplyDemands demands{.schema = format.schema.is_null() ? nullptr : &format.schema,
+                       .strict = format.strict,
                        .gbnf = format.grammar,
                        .cache_scope = request.options.cache.scope()};
   if (const auto* conversation = std::get_if<ChatInput>(&request.input)) {
@@ -71,16 +72,17 @@ absl::StatusOr<ReplyPlan> PlanReply(const CompletionRequest& request, const Mode
     demands.tools = &conversation->tools;
     demands.must_call = conversation->tool_choice.mode == ToolChoice::Mode::kRequired;
   }
-  ASSIGN_OR_RETURN(constraint.grammar,
+  ASSIGN_OR_RETURN(ReplyGrammar grammar,
                    CompileReplyGrammar(demands, parser, *model.tokenizer, *model.grammars, budget));
-
-  if (constraint.grammar) {
-    // The masks allow no other calls, so what looks like one is a part of the answer.
-    parser.other_functions = parser.calls_after_text = false;
-    for (const auto& [name, types] : parser.tools) parser.masked.insert(name);
-  }
+  constraint.grammar = grammar.grammar;
+  constraint.is_free_text = grammar.is_free_text;
+  parser.masked = std::move(grammar.masked_functions);
+  // The masks allow no other calls, so what looks like one is a part of the answer.
+  if (grammar.grammar && !grammar.is_free_text) parser.other_functions = parser.calls_after_text = false;
 
   ReplyPlan plan;
+  if (grammar.grammar)
+    constraint.reader = plan.checker = std::make_shared<CallChecker>(std::move(grammar.check_call));
   if (constraint.grammar || parser.syntax.thoughts != nullptr || !parser.tools.empty()) {
     plan.parser = std::make_shared<const ParserOptions>(std::move(parser));
   }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "server/api/completion/call_checker.h"
 #include "server/api/completion/completion_request.h"
 #include "server/api/completion/prompt.h"
 #include "server/grammar/reply_constraint.h"
@@ -15,6 +16,7 @@ namespace iskra {
 struct ReplyPlan {
   std::shared_ptr<const ParserOptions> parser;
   std::shared_ptr<const ConstraintOptions> constraint;
+  std::shared_ptr<CallChecker> checker;  // The constraint works only while this lives.
 };
 
 // Compiles the grammar, which may take a while.

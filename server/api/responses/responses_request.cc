@@ -68,7 +68,8 @@ void ForEachFunction(RequestFields& fields, ResponsesTools& tools, absl::Functio
     AppendLine(tool.String("description").value_or(""), description);
     const bool custom = known->kind == ResponsesTool::Kind::kCustom;
     take(FunctionTool(name, std::exchange(description, ""),
-                      custom ? CustomParameters(tool) : tool.TakeObject("parameters")),
+                      custom ? CustomParameters(tool) : tool.TakeObject("parameters"),
+                      tool.Bool("strict").value_or(false)),
          tool.Bool("defer_loading").value_or(false));
   };
   ForEachObject(fields, "tools", [&](RequestFields& tool) {
@@ -199,7 +200,7 @@ void ReadTextFormat(RequestFields& fields, OutputFormat& format) {
     format = {.schema = AnyObjectSchema()};
   } else if (type == "json_schema") {
     const bool strict = fields.Bool("text.format.strict").value_or(false);
-    format = {.schema = ReadSchema(fields, "text.format.schema", strict)};
+    format = {.schema = ReadSchema(fields, "text.format.schema"), .strict = strict};
     if (format.schema.is_null()) fields.Fail("text.format.schema", "is required");
   } else if (type != "text") {
     fields.Fail("text.format.type", "must be text, json_object or json_schema");
