@@ -12,7 +12,7 @@ constexpr std::chrono::milliseconds kCheckInterval{20};
 
 // A run takes one of the turns when it outgrows this, so that small ones never wait.
 constexpr int64_t kSmallRunBytes = 32 << 20;
-constinit std::counting_semaphore<> large_turns(4);
+std::counting_semaphore<> large_turns(4);
 
 struct Stopped {};  // No std::exception, which libraries catch.
 
