@@ -12,14 +12,14 @@ WEATHER = {
     "type": "object",
     "properties": {
         "city": {"type": "string"},
+        "postcode": {"type": "string", "pattern": "^[0-9]{5}$"},
         "days": {"type": "integer"},
         "hours": {"type": "array", "items": {"type": "number"}},
-        "postcode": {"type": "string", "pattern": "^[0-9]{5}$"},
     },
     "required": ["city"],
 }
 TOOLS = [function("weather", WEATHER), function("now")]
-CALLS = [("weather", {"city": 'Łódź "PL"\n<b>', "days": 2, "hours": [1.5], "postcode": "90001"}), ("now", {})]
+CALLS = [("weather", {"city": 'Łódź "PL"\n<b>', "postcode": "90001", "days": 2, "hours": [1.5]}), ("now", {})]
 THINK = {"reasoning_effort": "low"}
 
 streams = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
