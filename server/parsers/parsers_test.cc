@@ -239,11 +239,13 @@ TEST(ReplyParser, ALimitMakesNoDoubtfulCallWhole) {
   EXPECT_EQ(cut("Use <function=now></function>"), "C[Use <function=now></function>]");
 }
 
-TEST(ReplyParser, AMaskedValueEndsAtTheFirstClosingMarker) {
+TEST(ReplyParser, AMaskedValueEndsAtTheFirstClosingMarkerThatStartsALine) {
   ParserOptions options = OptionsFor({kXml});
   options.masked = {"f"};
   EXPECT_EQ(Describe(options, "<function=f>" + Xml("s", "a</parameter><parameter=n>1") + "</function>"),
-            R"(N[f]A[{"s":"a","n":1}])");
+            R"(N[f]A[{"s":"a</parameter><parameter=n>1"}])");
+  EXPECT_EQ(Describe(options, "<function=f>" + Xml("s", "<parameter=n>") + Xml("n", "1") + "</function>"),
+            R"(N[f]A[{"s":"<parameter=n>","n":1}])");
 }
 
 TEST(ReplyParser, HonoursItsOptions) {
