@@ -31,9 +31,9 @@ void ReadLastBytes(const TensorFiles& files) {
   }
 }
 
-void DecodeSmallOnes(std::span<const StoredTensor> tensors) {
+void DecodeSmallOnes(const MatchedTensors& tensors) {
   int64_t allowed = 32768;
-  for (const StoredTensor& tensor : tensors) {
+  for (const auto& [name, tensor] : tensors) {
     const int64_t values = tensor.rows() * tensor.columns();
     if (values > allowed) continue;
     allowed -= values;
