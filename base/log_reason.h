@@ -19,10 +19,11 @@ inline absl::Status WithLogReason(absl::Status status, std::string_view reason) 
 // The reason given above, or else the message up to its first colon or quotation. So a message must keep a
 // request's text behind one of those.
 inline std::string LogReason(const absl::Status& status) {
-  if (const auto reason = status.GetPayload(kLogReason)) return std::string(*reason);
+  constexpr size_t kMaxBytes = 200;
+  if (const auto reason = status.GetPayload(kLogReason)) return std::string(*reason).substr(0, kMaxBytes);
   std::string_view words = status.message();
   for (const std::string_view sign : {": ", " '", " \"", " `"}) words = words.substr(0, words.find(sign));
-  return std::string(words);
+  return std::string(words.substr(0, kMaxBytes));
 }
 
 }  // namespace iskra

@@ -55,14 +55,12 @@ absl::Status CheckAdmission(Admission admission) {
 // prompt.
 void Log(const HttpRequest& request, int http_status, const absl::Status& status) {
   constexpr size_t kMaxPathBytes = 100;
-  constexpr size_t kMaxReasonBytes = 200;
   const bool our_fault = http_status == 500;
   // Clients poll a server that is loading or busy.
   const bool routine = status.ok() || http_status == 503;
   const auto level = our_fault ? spdlog::level::err : routine ? spdlog::level::debug : spdlog::level::info;
   if (!spdlog::should_log(level)) return;
-  const std::string reason =
-      our_fault ? std::string(status.message()) : LogReason(status).substr(0, kMaxReasonBytes);
+  const std::string reason = our_fault ? std::string(status.message()) : LogReason(status);
   spdlog::log(level, "{} {}: {}{}", absl::CEscape(request.method.substr(0, kMaxPathBytes)),
               absl::CEscape(request.path.substr(0, kMaxPathBytes)), http_status,
               reason.empty() ? "" : " " + absl::Utf8SafeCEscape(reason));

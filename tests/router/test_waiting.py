@@ -102,3 +102,4 @@ def test_a_failure_after_the_first_byte_raises_in_the_sdks(server, hub, faults, 
         for stream in streams:
             with pytest.raises(errors, match=cause):
                 list(stream)
+    assert "a stream that waited for its model is refused: " in server.log()

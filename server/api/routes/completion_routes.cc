@@ -6,7 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "base/log_reason.h"
 #include "base/status_macros.h"
 #include "server/api/anthropic/messages_dialect.h"
 #include "server/api/completion/completion.h"
@@ -15,6 +17,7 @@
 #include "server/api/openai/chat_dialect.h"
 #include "server/api/openai/text_dialect.h"
 #include "server/api/responses/responses_dialect.h"
+#include "spdlog/spdlog.h"
 
 namespace iskra {
 namespace {
@@ -59,6 +62,8 @@ absl::Status Start(Job& job, std::optional<std::chrono::milliseconds> patience) 
 
 bool WriteWhileWaiting(Job& job, std::string& out) {
   if (const absl::Status status = Start(job, std::chrono::milliseconds(0)); !status.ok()) {
+    spdlog::info("a stream that waited for its model is refused: {}",
+                 absl::Utf8SafeCEscape(LogReason(status)));
     job.dialect->WriteError(status, out);
     return false;
   }
