@@ -1,6 +1,7 @@
 // The readers of model files. The files are written into the current folder.
 #include <filesystem>
 #include <fstream>
+#include <ranges>
 #include <string>
 
 #include "absl/log/check.h"
@@ -31,9 +32,9 @@ void ReadLastBytes(const TensorFiles& files) {
   }
 }
 
-void DecodeSmallOnes(const MatchedTensors& tensors) {
+void DecodeSmallOnes(const std::ranges::input_range auto& tensors) {
   int64_t allowed = 32768;
-  for (const auto& [name, tensor] : tensors) {
+  for (const StoredTensor& tensor : tensors) {
     const int64_t values = tensor.rows() * tensor.columns();
     if (values > allowed) continue;
     allowed -= values;
@@ -44,7 +45,7 @@ void DecodeSmallOnes(const MatchedTensors& tensors) {
 void OpenAsModel(const std::filesystem::path& path) {
   const auto checkpoint = Checkpoint::Open(path);
   if (!checkpoint.ok()) return;
-  DecodeSmallOnes((*checkpoint)->tensors());
+  DecodeSmallOnes((*checkpoint)->tensors() | std::views::values);
   LoadTokenizer(**checkpoint).IgnoreError();
   LoadChatTemplates(**checkpoint).IgnoreError();
   LoadSamplingDefaults(**checkpoint).IgnoreError();

@@ -84,6 +84,17 @@ __device__ void AddScores(OnlineSoftmax<true> (&softmaxes)[2], float (&scores)[k
   }
 }
 
+// The causal mask and the sliding window, for a lane's two queries.
+__device__ inline void MaskScores(const AttentionShape& shape, int page, int lane, const int (&positions)[2],
+                                  float (&scores)[kPageKeys / 8][4]) {
+#pragma unroll
+  for (int i = 0; i < kPageKeys / 2; ++i) {
+    const int key = page * kPageKeys + i / 4 * 8 + 2 * (lane % 4) + i % 2;
+    const int position = positions[i / 2 % 2];
+    if (key > position || key < shape.FirstVisible(position)) scores[i / 4][i % 4] = -INFINITY;
+  }
+}
+
 template <int kDim, bool kNarrow, typename Cores>
 __global__ void __launch_bounds__(kThreads<kDim>, 1)
     PromptKernel(const __grid_constant__ AttentionArgs args, const __grid_constant__ PromptAttention prompt,
@@ -196,14 +207,8 @@ __global__ void __launch_bounds__(kThreads<kDim>, 1)
       close_slice(scores);
     }
 
-    if ((page + 1) * kPageKeys > first_position || page * kPageKeys < shape.FirstVisible(last_position)) {
-#pragma unroll
-      for (int i = 0; i < kPageKeys / 2; ++i) {
-        const int key = page * kPageKeys + i / 4 * 8 + 2 * (lane % 4) + i % 2;
-        const int position = positions[i / 2 % 2];
-        if (key > position || key < shape.FirstVisible(position)) scores[0][i / 4][i % 4] = -INFINITY;
-      }
-    }
+    if ((page + 1) * kPageKeys > first_position || page * kPageKeys < shape.FirstVisible(last_position))
+      MaskScores(shape, page, lane, positions, scores[0]);
     AddScores(softmaxes, scores[0], scale, outputs);
     uint32_t probabilities[kPageKeys / 16][1][4];
 #pragma unroll
